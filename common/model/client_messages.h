@@ -41,8 +41,8 @@ struct GetCluster {
   double hold_s = 0;
 };
 
-/// The supervisor saw this worker process end, so there is no need to wait out its heartbeats. Answered by
-/// ClusterReport.
+/// This worker process has ended, as its supervisor saw, or is about to, as it says itself. So there is no
+/// need to wait out its heartbeats. Answered by ClusterReport.
 struct WorkerExited {
   std::string worker;
   std::int32_t pid = 0;
@@ -83,9 +83,19 @@ struct ExplainJob {
   JobId job = kLastJob;
 };
 
+/// The list of invited keys has changed. Answered by Remarks, once a revoked key is no longer heard.
+struct RereadKeys {};
+
+/// The kinds of worker that allocations can bring, in place of those told before. Jobs that only these suit
+/// may wait. An offer's `leaves_s` is a whole allocation's time. Answered by Backlog.
+struct ExpectWorkers {
+  std::vector<WorkerOffer> kinds;
+};
+
 /// A Submission is answered by JobReport once it is stored.
-using Request = std::variant<Submission, GetJob, ListAttempts, ListJobs, KillJob, GetCluster, WorkerExited,
-                             MoveTask, DrainWorker, ResizeJob, GetSubmission, Reload, ExplainJob>;
+using Request =
+    std::variant<Submission, GetJob, ListAttempts, ListJobs, KillJob, GetCluster, WorkerExited, MoveTask,
+                 DrainWorker, ResizeJob, GetSubmission, Reload, ExplainJob, RereadKeys, ExpectWorkers>;
 
 struct AttemptList {
   std::vector<AttemptRecord> attempts;
@@ -101,6 +111,13 @@ struct ClusterReport {
   std::vector<QueueReport> queues;
 };
 
+struct Backlog {
+  /// For each expected kind, how many more workers the waiting tasks could keep busy. A task counts for the
+  /// first kind that suits it.
+  std::vector<std::uint32_t> wanted_workers;
+  std::vector<WorkerReport> workers;  ///< Those that are present and in an allocation.
+};
+
 /// Sentences for the user.
 struct Remarks {
   std::vector<std::string> lines;
@@ -112,6 +129,7 @@ struct Refusal {
   double retry_after_s = 0;  ///< When the same request is likely to be taken; 0 if that is not known.
 };
 
-using Reply = std::variant<Refusal, JobReport, AttemptList, JobList, ClusterReport, Submission, Remarks>;
+using Reply =
+    std::variant<Refusal, JobReport, AttemptList, JobList, ClusterReport, Submission, Remarks, Backlog>;
 
 }  // namespace formic

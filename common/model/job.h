@@ -80,6 +80,17 @@ struct StageSpec {
   bool operator==(const StageSpec&) const = default;
 };
 
+/// A file that the JobTracker keeps for a job, and that workers fetch from it and cache.
+struct ShippedFile {
+  std::string name;  ///< What the job calls it.
+  std::string hash;  ///< Of its bytes, in hexadecimal.
+  std::uint64_t size_bytes = 0;
+  bool executable = false;
+  bool packed = false;  ///< An archive, which tasks see as a folder.
+
+  bool operator==(const ShippedFile&) const = default;
+};
+
 /// What a worker starts for a task.
 struct Program {
   std::string builtin;                   ///< A job inside the formic binary. If empty, `argv` is run.
@@ -87,6 +98,8 @@ struct Program {
   std::string folder;                    ///< The submitter's working folder.
   std::vector<std::string> environment;  ///< NAME=value
   std::uint32_t umask = 022;
+  std::optional<ShippedFile> image;  ///< If it is there, it is run in place of the file that `argv` names.
+  std::vector<ShippedFile> files;
 
   bool operator==(const Program&) const = default;
 };

@@ -123,6 +123,10 @@ struct WorkerReport {
   double price = 0;
   double speed = 0;
   HostLoad load;
+  std::string allocation;
+  double time_left_s = 0;  ///< 0 for no limit.
+  double idle_s = 0;       ///< Since it last had a task, or output or state that a job needs; 0 while it has.
+  double link_trust = 1;   ///< The chance, from 0 to 1, that a typical fetch over its link succeeds.
 
   bool operator==(const WorkerReport&) const = default;
 };

@@ -58,6 +58,8 @@ struct WorkerGroup {
       cores;  ///< If given, its tasks are pinned to these, and they are its host's cores.
 };
 
+inline std::string_view group_of(std::string_view worker) { return worker.substr(0, worker.rfind('-')); }
+
 struct RecoverySettings {
   double heartbeat_s = 1;
   /// Silence after which a worker is lost. A worker that hears nothing stops its commands somewhat sooner.
@@ -82,6 +84,8 @@ struct Settings {
   std::uint64_t seed = 1;            ///< Of policies and injected faults.
   bool dashboard = true;             ///< Served on loopback, except by a temporary cluster.
   std::uint32_t dashboard_port = 0;  ///< 0 for any that is free.
+  std::string listen;                ///< HOST:PORT for workers and clients of other machines. Empty for none.
+  std::string checkpoints;           ///< Empty for a folder in the state folder.
 };
 
 }  // namespace formic

@@ -43,6 +43,7 @@ struct RunTask {
   /// For a map with reducers, the file to write. Otherwise a folder that exists, for the task's part file and
   /// whatever else is to be committed with it.
   std::string output_path;
+  std::string shipped_folder;  ///< Holds Program::files under their names, if there are any.
 };
 
 using TaskOrder = std::variant<PlanJob, RunTask>;

@@ -31,6 +31,10 @@ struct WorkerOffer {
   double host_cores = 1;                ///< What HostLoad::cpu is a share of.
   std::uint64_t host_memory_bytes = 0;  ///< What HostLoad::memory is a share of.
   std::vector<std::string> labels;
+  std::string allocation;  ///< The id of the Slurm job that it runs in, if any.
+  /// How long it may stay from the time of its Join; 0 for no limit. In the core, and so in the journal, it
+  /// counts from the epoch.
+  double leaves_s = 0;
 
   bool operator==(const WorkerOffer&) const = default;
 };
@@ -44,6 +48,16 @@ enum class Ending : std::uint8_t {
   stopped,             ///< On a Stop order.
   withdrawn,           ///< On a Stop or Recall order, before it began.
   abandoned,  ///< By a worker that was cut off, or that lost the task's process through no fault of the task.
+  unfit,      ///< Before it began: this worker cannot see a folder, program or file that the job needs.
+};
+
+/// What an attempt fetched from one other worker over a socket.
+struct Transfer {
+  std::string worker;
+  std::uint64_t bytes = 0;
+  double seconds = 0;  ///< From the first request to the last byte.
+
+  bool operator==(const Transfer&) const = default;
 };
 
 /// Every Launch and CopyState is answered by exactly one of these, unless the worker dies.
@@ -60,8 +74,9 @@ struct AttemptReport {
   std::string status;
   Counters counters;
   std::vector<AttemptId> bad_sources;
-  TaskUse use;          ///< Means over its run.
-  HostLoad background;  ///< The host's mean load over its run, less its own use.
+  TaskUse use;                      ///< Means over its run.
+  HostLoad background;              ///< The host's mean load over its run, less its own use.
+  std::vector<Transfer> transfers;  ///< Those that were finished.
 
   bool operator==(const AttemptReport&) const = default;
 };
@@ -173,6 +188,21 @@ struct Resize {
   Resources need;
 };
 
-using Order = std::variant<OpenJob, Launch, Stop, Recall, DropOutput, CloseJob, CopyState, DropState, Resize>;
+/// What a worker with no config file of the cluster's has to know. The server sends it first in each session,
+/// and again when it changes.
+struct ClusterRules {
+  std::vector<std::string> worker_keys;  ///< The public keys that may fetch from a worker.
+  double heartbeat_s = 0;
+  double worker_timeout_s = 0;
+  bool same_host_shortcut = true;
+  std::string
+      cluster_id;  ///< Random, and the same for as long as the journal lasts. Job ids count within it.
+  std::string checkpoints;  ///< The folder of all jobs' checkpoints, which a worker may not be able to see.
+
+  bool operator==(const ClusterRules&) const = default;
+};
+
+using Order = std::variant<OpenJob, Launch, Stop, Recall, DropOutput, CloseJob, CopyState, DropState, Resize,
+                           ClusterRules>;
 
 }  // namespace formic

@@ -20,6 +20,7 @@ enum Ending {
   stopped @6;
   withdrawn @7;
   abandoned @8;
+  unfit @9;
 }
 
 struct TaskId {

@@ -19,6 +19,12 @@ using import "jobs.capnp".HostLoad;
 using import "jobs.capnp".TaskUse;
 using import "jobs.capnp".MoveKind;
 
+struct Transfer {
+  worker @0 :Data;
+  bytes @1 :UInt64;
+  seconds @2 :Float64;
+}
+
 struct AttemptReport {
   attempt @0 :UInt64;
   ending @1 :Ending;
@@ -34,6 +40,7 @@ struct AttemptReport {
   badSources @11 :List(UInt64);
   use @12 :TaskUse;
   background @13 :HostLoad;
+  transfers @14 :List(Transfer);
 }
 
 struct HeldOutput {
@@ -117,6 +124,15 @@ struct Resize {
   need @1 :Resources;
 }
 
+struct ClusterRules {
+  workerKeys @0 :List(Data);
+  heartbeatS @1 :Float64;
+  workerTimeoutS @2 :Float64;
+  sameHostShortcut @3 :Bool;
+  clusterId @4 :Data;
+  checkpoints @5 :Data;
+}
+
 struct Order {
   union {
     unset @0 :Void;
@@ -129,6 +145,7 @@ struct Order {
     copyState @7 :CopyState;
     dropState @8 :DropState;
     resize @9 :Resize;
+    clusterRules @10 :ClusterRules;
   }
 }
 
@@ -186,6 +203,12 @@ struct ExplainJob {
   job @0 :UInt64;
 }
 
+struct RereadKeys {}
+
+struct ExpectWorkers {
+  kinds @0 :List(WorkerOffer);
+}
+
 struct Request {
   union {
     unset @0 :Void;
@@ -202,6 +225,8 @@ struct Request {
     getSubmission @11 :GetSubmission;
     reload @12 :Reload;
     explainJob @13 :ExplainJob;
+    rereadKeys @14 :RereadKeys;
+    expectWorkers @15 :ExpectWorkers;
   }
 }
 
@@ -217,6 +242,11 @@ struct ClusterReport {
   jobtrackerPid @0 :Int32;
   workers @1 :List(WorkerReport);
   queues @2 :List(QueueReport);
+}
+
+struct Backlog {
+  wantedWorkers @0 :List(UInt32);
+  workers @1 :List(WorkerReport);
 }
 
 struct Refusal {
@@ -239,6 +269,7 @@ struct Reply {
     clusterReport @5 :ClusterReport;
     submission @6 :Submission;
     remarks @7 :Remarks;
+    backlog @8 :Backlog;
   }
 }
 

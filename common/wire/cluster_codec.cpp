@@ -16,7 +16,10 @@ void fields(auto& io, StageSpec& v) {
   io(v.kind, v.task_count, v.need, v.max_attempts, v.tolerated_failures, v.idempotent, v.silence_limit_s,
      v.time_limit_s, v.labels, v.min_speed, v.max_failed_tasks);
 }
-void fields(auto& io, Program& v) { io(v.builtin, v.argv, v.folder, v.environment, v.umask); }
+void fields(auto& io, ShippedFile& v) { io(v.name, v.hash, v.size_bytes, v.executable, v.packed); }
+void fields(auto& io, Program& v) {
+  io(v.builtin, v.argv, v.folder, v.environment, v.umask, v.image, v.files);
+}
 void fields(auto& io, OutputSpec& v) { io(v.path, v.staging, v.mark_success); }
 void fields(auto& io, StateSpec& v) { io(v.seed, v.keep, v.constant, v.grace_s); }
 void fields(auto& io, Terms& v) { io(v.priority, v.deadline_s, v.budget, v.choices); }
@@ -45,19 +48,20 @@ void fields(auto& io, AttemptRecord& v) {
 }
 void fields(auto& io, WorkerReport& v) {
   io(v.name, v.host, v.state, v.pid, v.slots, v.running, v.trust, v.capacity, v.free, v.labels, v.price,
-     v.speed, v.load);
+     v.speed, v.load, v.allocation, v.time_left_s, v.idle_s, v.link_trust);
 }
 void fields(auto& io, QueueReport& v) {
   io(v.name, v.policy, v.weight, v.closed, v.jobs, v.waiting_tasks, v.used_slots, v.cost, v.figures);
 }
 void fields(auto& io, WorkerOffer& v) {
   io(v.name, v.host, v.incarnation, v.pid, v.capacity, v.price, v.standby, v.shuffle_endpoint,
-     v.shuffle_folder, v.speed, v.host_cores, v.host_memory_bytes, v.labels);
+     v.shuffle_folder, v.speed, v.host_cores, v.host_memory_bytes, v.labels, v.allocation, v.leaves_s);
 }
 
+void fields(auto& io, Transfer& v) { io(v.worker, v.bytes, v.seconds); }
 void fields(auto& io, AttemptReport& v) {
   io(v.attempt, v.ending, v.run_s, v.transfer_s, v.transfer_bytes, v.output_bytes, v.peak_memory_bytes,
-     v.exit_status, v.error, v.status, v.counters, v.bad_sources, v.use, v.background);
+     v.exit_status, v.error, v.status, v.counters, v.bad_sources, v.use, v.background, v.transfers);
 }
 void fields(auto& io, HeldOutput& v) { io(v.job, v.attempt); }
 void fields(auto& io, Join& v) { io(v.offer, v.disk_intact, v.running, v.finished, v.outputs, v.jobs); }
@@ -85,12 +89,18 @@ void fields(auto& io, ClusterReport& v) { io(v.jobtracker_pid, v.workers, v.queu
 void fields(auto& io, CopyState& v) { io(v.copy, v.task, v.source_worker, v.source_endpoint, v.final); }
 void fields(auto& io, DropState& v) { io(v.task); }
 void fields(auto& io, Resize& v) { io(v.attempt, v.need); }
+void fields(auto& io, ClusterRules& v) {
+  io(v.worker_keys, v.heartbeat_s, v.worker_timeout_s, v.same_host_shortcut, v.cluster_id, v.checkpoints);
+}
 void fields(auto& io, MoveTask& v) { io(v.job, v.index, v.worker, v.kind); }
 void fields(auto& io, DrainWorker& v) { io(v.worker, v.draining, v.force); }
 void fields(auto& io, ResizeJob& v) { io(v.job, v.need); }
 void fields(auto& io, GetSubmission& v) { io(v.job); }
 void fields(auto& io, Reload&) { io(); }
 void fields(auto& io, ExplainJob& v) { io(v.job); }
+void fields(auto& io, RereadKeys&) { io(); }
+void fields(auto& io, ExpectWorkers& v) { io(v.kinds); }
+void fields(auto& io, Backlog& v) { io(v.wanted_workers, v.workers); }
 void fields(auto& io, Remarks& v) { io(v.lines); }
 void fields(auto& io, Refusal& v) { io(v.message, v.bad_usage, v.retry_after_s); }
 void fields(auto& io, Call& v) { io(v.id, v.request); }

@@ -75,12 +75,22 @@ struct StageSpec {
   maxFailedTasks @10 :UInt32;
 }
 
+struct ShippedFile {
+  name @0 :Data;
+  hash @1 :Data;
+  sizeBytes @2 :UInt64;
+  executable @3 :Bool;
+  packed @4 :Bool;
+}
+
 struct Program {
   builtin @0 :Data;
   argv @1 :List(Data);
   folder @2 :Data;
   environment @3 :List(Data);
   umask @4 :UInt32;
+  image @5 :ShippedFile;
+  files @6 :List(ShippedFile);
 }
 
 struct OutputSpec {
@@ -230,6 +240,10 @@ struct WorkerReport {
   price @10 :Float64;
   speed @11 :Float64;
   load @12 :HostLoad;
+  allocation @13 :Data;
+  timeLeftS @14 :Float64;
+  idleS @15 :Float64;
+  linkTrust @16 :Float64;
 }
 
 struct QueueReport {
@@ -258,4 +272,6 @@ struct WorkerOffer {
   hostCores @10 :Float64;
   hostMemoryBytes @11 :UInt64;
   labels @12 :List(Data);
+  allocation @13 :Data;
+  leavesS @14 :Float64;
 }

@@ -31,6 +31,7 @@ struct RunTask {
   segments @10 :List(FileRange);
   spillFolder @11 :Data;
   outputPath @12 :Data;
+  shippedFolder @13 :Data;
 }
 
 struct TaskOrder {

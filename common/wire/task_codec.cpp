@@ -9,7 +9,7 @@ namespace formic::wire {
 void fields(auto& io, PlanJob& v) { io(v.parameters, v.splits, v.reducers); }
 void fields(auto& io, RunTask& v) {
   io(v.task, v.kind, v.attempt, v.number, v.maps, v.reducers, v.memory_bytes, v.parameters, v.plan, v.split,
-     v.segments, v.spill_folder, v.output_path);
+     v.segments, v.spill_folder, v.output_path, v.shipped_folder);
 }
 void fields(auto& io, JobPlan& v) { io(v.error, v.map_only, v.plan); }
 void fields(auto& io, TaskProgress& v) { io(v.fraction, v.status); }

@@ -4,6 +4,7 @@
 
 #include "jobtracker/core/admission.h"
 #include "jobtracker/core/attempts.h"
+#include "jobtracker/core/backlog.h"
 #include "jobtracker/core/dispatch.h"
 #include "jobtracker/core/explain.h"
 #include "jobtracker/core/invariants.h"
@@ -14,6 +15,7 @@
 #include "jobtracker/core/outcomes.h"
 #include "jobtracker/core/requests.h"
 #include "jobtracker/core/restore.h"
+#include "jobtracker/core/worker_reports.h"
 
 namespace formic::core {
 namespace {
@@ -109,6 +111,11 @@ void Core::reconfigure(const Settings& settings, double now_s) {
   configure_queues(state);
 }
 
+Backlog Core::expect_workers(std::vector<WorkerOffer> kinds, double now_s) {
+  at(now_s).expected_kinds = std::move(kinds);
+  return backlog_of(*state_);
+}
+
 std::variant<WorkerId, Refusal> Core::worker_joined(const Join& join, double now_s) {
   return join_worker(at(now_s), join);
 }
@@ -190,33 +197,7 @@ std::vector<JobId> Core::open_jobs() const {
   return ids;
 }
 
-std::vector<WorkerReport> Core::workers(double now_s) const {
-  std::vector<WorkerReport> reports;
-  for (WorkerId id = 0; id < state_->workers.size(); ++id) {
-    const Worker& worker = state_->workers[id];
-    if (!worker.listed) continue;
-    const WorkerOffer& offer = worker.view.offer;
-    const WorkerState resting = worker.draining ? WorkerState::draining : WorkerState::standby;
-    const WorkerState present_state = state_->workers.is_active(id) ? WorkerState::up : resting;
-    const auto running =
-        std::ranges::count_if(worker.attempts,
-                              [&](AttemptId attempt) { return state_->attempts.at(attempt).begun; }) +
-        std::ranges::count_if(worker.moves, [&](const TaskId& task) {
-          const Move& move = state_->moves.at(task);
-          return move.from == id && move.phase == Move::Phase::final_copy;
-        });
-    reports.push_back({offer.name, offer.host, worker.present() ? present_state : WorkerState::lost,
-                       worker.present() ? offer.pid : 0, offer.capacity.slots,
-                       static_cast<std::uint32_t>(running), state_->trust.trust(id, now_s), offer.capacity,
-                       worker.view.free, offer.labels, offer.price, offer.speed, worker.view.load});
-  }
-  // By name, with NAME-2 before NAME-10.
-  std::ranges::sort(reports, {}, [](const WorkerReport& report) {
-    const std::string_view name = report.name;
-    return std::tuple(name.substr(0, name.rfind('-')), name.size(), name);
-  });
-  return reports;
-}
+std::vector<WorkerReport> Core::workers(double now_s) const { return worker_reports(*state_, now_s); }
 
 std::vector<QueueReport> Core::queues() const { return queue_reports(*state_); }
 

@@ -73,6 +73,9 @@ class Core {
   /// unchanged keeps what it has learned. A queue that is left out is closed, and keeps its jobs.
   void reconfigure(const Settings& settings, double now_s);
 
+  /// It is not stored, so tell it again after a restart.
+  Backlog expect_workers(std::vector<WorkerOffer> kinds, double now_s);
+
   /// Starts a session. Refused if a later incarnation of the worker is up, or if the offer makes no sense.
   std::variant<WorkerId, Refusal> worker_joined(const Join& join, double now_s);
   /// Ends the session: the worker is silent or its process is gone.

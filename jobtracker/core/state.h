@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <map>
 #include <memory>
@@ -88,6 +89,14 @@ struct Hold {
   double until_s = 0;  ///< When there should be enough. Others may use it for tasks that end well before.
 };
 
+/// Why a worker gets no task of a stage for a while.
+struct Exclusion {
+  double until_s = 0;
+  std::string why;
+  std::optional<WorkerId> unreached;  ///< The worker that it could not fetch from, if that is why.
+  bool blamed = false;                ///< Another worker could, so its link has been blamed.
+};
+
 /// Orders the jobs of a lane.
 struct Rank {
   std::int64_t lowness = 0;
@@ -106,6 +115,7 @@ struct Job {
   bool resized = false;
   std::uint64_t timely_tasks = 0;
   std::optional<WorkerId> held_worker;
+  std::array<std::map<WorkerId, Exclusion>, 2> exclusions;  ///< By stage.
 
   std::uint64_t ready_count = 0;  ///< As counted in its lane.
   std::set<AttemptId> attempts;
@@ -171,9 +181,10 @@ struct State {
 
   WorkerTable workers;
   std::set<WorkerId> gone_workers;
-  std::set<WorkerId> spare_workers;     ///< Standby workers that are present and not needed.
-  std::set<WorkerId> stand_ins;         ///< Standby workers that take work.
-  std::set<WorkerId> draining_workers;  ///< That are present.
+  std::set<WorkerId> spare_workers;         ///< Standby workers that are present and not needed.
+  std::set<WorkerId> stand_ins;             ///< Standby workers that take work.
+  std::set<WorkerId> draining_workers;      ///< That are present.
+  std::vector<WorkerOffer> expected_kinds;  ///< Of the workers that allocations can bring.
   trust::TrustModel trust;
 
   std::vector<Queue> queues;

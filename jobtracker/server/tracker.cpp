@@ -133,6 +133,10 @@ void Tracker::take(const link::Caller& caller, Request& request) {
                    consult_journal(caller, get.job, [this](JobId job) { return journal_.submission(job); });
                  },
                  [&](Reload&) { link_->reply(caller, reload()); },
+                 [&](RereadKeys&) { link_->reply(caller, Remarks{}); },
+                 [&](ExpectWorkers& expect) {
+                   link_->reply(caller, told().expect_workers(std::move(expect.kinds), loop_.now_s()));
+                 },
                  [&](GetJob& get) { ask(get); },
                  [&](ListJobs& list) { ask(list); },
                  [&](GetCluster& get) { ask(get); },

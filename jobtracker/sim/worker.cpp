@@ -79,6 +79,7 @@ void Worker::obey(const Order& order) {
                  [&](const CopyState& copy) { begin_copy(copy); },
                  [&](const DropState& drop) { disk_.states.erase(drop.task); },
                  [&](const Resize& resizing) { resize(resizing); },
+                 [](const ClusterRules&) {},
              },
              order);
   begin_waiting();

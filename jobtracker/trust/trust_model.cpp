@@ -64,15 +64,20 @@ void TrustModel::worker_up(WorkerId worker, bool disk_intact, double now_s) {
   ++up_count_;
 }
 
+void TrustModel::worker_left(WorkerId worker, double now_s) {
+  Worker& state = touch(worker, now_s);
+  if (!state.up_since_s) return;
+  state.evidence.uptime_s = state.uptime_s(now_s);
+  state.up_since_s.reset();
+  --up_count_;
+}
+
 void TrustModel::worker_down(WorkerId worker, double now_s) {
   Worker& state = touch(worker, now_s);
   if (!state.up_since_s) return;
-  WorkerEvidence& evidence = state.evidence;
-  evidence.uptime_s = state.uptime_s(now_s);
-  state.up_since_s.reset();
+  worker_left(worker, now_s);
   state.down_since_s = now_s;
-  --up_count_;
-
+  WorkerEvidence& evidence = state.evidence;
   evidence.outages.push_back(cluster_.outages.learn(evidence.outages, evidence.uptime_s, now_s));
   if (evidence.outages.size() > kKeptOutages) evidence.outages.erase(evidence.outages.begin());
 }
@@ -103,9 +108,9 @@ void TrustModel::attempt_blamed(WorkerId worker, double /*run_s*/, double now_s)
   count_attempt(touch(worker, now_s).evidence, true);
 }
 
-void TrustModel::transfer_ended(WorkerId worker, double transfer_s, bool failed, double now_s) {
+void TrustModel::transfer_ended(WorkerId worker, double transfer_s, double failed, double now_s) {
   WorkerEvidence& evidence = touch(worker, now_s).evidence;
-  measure(evidence, &Measures::link_failed, failed ? 1 : 0);
+  measure(evidence, &Measures::link_failed, failed);
   measure(evidence, &Measures::transfer_s, std::max(kShortestS, transfer_s));
 }
 
@@ -119,8 +124,8 @@ Rates TrustModel::rates(WorkerId worker, double horizon_s, double now_s) const {
   return {.outages_per_s = cluster_.outages.rate(state.evidence.outages, state.uptime_s(now_s), horizon_s),
           .recoverable_share = own.disk_survived.with_prior(all.disk_survived.with_prior(1)),
           .repair_s = expected_repair_s(worker),
-          .link_failures_per_s = own.link_failed.with_prior(all.link_failed.with_prior(0)) /
-                                 own.transfer_s.with_prior(all.transfer_s.value_or(kShortestS)),
+          .link_failures_per_s =
+              (1 - link_trust(worker)) / own.transfer_s.with_prior(all.transfer_s.value_or(kShortestS)),
           .attempt_failure = std::min(blamed, kMaxAttemptFailure)};
 }
 
@@ -129,6 +134,11 @@ double TrustModel::trust(WorkerId worker, double now_s) const {
   Rates any_failure = rates(worker, run_s, now_s);
   any_failure.recoverable_share = 0;
   return std::exp(-forecast(any_failure, run_s, typical_transfer_s()).risk);
+}
+
+double TrustModel::link_trust(WorkerId worker) const {
+  return 1 -
+         find(worker).evidence.measures.link_failed.with_prior(cluster_.measures.link_failed.with_prior(0));
 }
 
 double TrustModel::typical_run_s() const { return std::max(kShortestS, cluster_.run_s.value_or(kFirstRunS)); }

@@ -17,6 +17,8 @@ class TrustModel {
   /// After an outage, this also teaches the repair time, and whether the failure was recoverable.
   void worker_up(WorkerId worker, bool disk_intact, double now_s);
   void worker_down(WorkerId worker, double now_s);
+  /// It went as planned, which is no outage.
+  void worker_left(WorkerId worker, double now_s);
   /// The outage at `down_s` turned out to be a task's fault.
   void pardon_outage(WorkerId worker, double down_s, double now_s);
 
@@ -24,11 +26,13 @@ class TrustModel {
   void attempt_succeeded(WorkerId worker, double run_s, double expected_s, double now_s);
   /// An attempt failed or straggled there and its task then succeeded elsewhere, or its output was damaged.
   void attempt_blamed(WorkerId worker, double run_s, double now_s);
-  /// A fetch over the worker's link.
-  void transfer_ended(WorkerId worker, double transfer_s, bool failed, double now_s);
+  /// A fetch over the worker's link. `failed` is from 0 to 1: a slow one has failed in part.
+  void transfer_ended(WorkerId worker, double transfer_s, double failed, double now_s);
 
   /// The chance, from 0 to 1, that a typical task of this cluster succeeds there.
   [[nodiscard]] double trust(WorkerId worker, double now_s) const;
+  /// The same for a typical fetch over its link.
+  [[nodiscard]] double link_trust(WorkerId worker) const;
   [[nodiscard]] double expected_repair_s(WorkerId worker) const;
   /// Run times there as a multiple of what was expected.
   [[nodiscard]] double slowness(WorkerId worker) const { return usual_slowness_ * relative_slowness(worker); }

@@ -89,7 +89,7 @@ void Worker::obey(const Order& order) {
                         [&](const CloseJob& closing) { close(closing.job); },
                         [&](const CopyState& copying) { copy(copying); },
                         [&](const DropState& drop) { states_.drop(drop.task); },
-                        [&](const Resize& resizing) { resize(resizing); }},
+                        [&](const Resize& resizing) { resize(resizing); }, [](const ClusterRules&) {}},
              order);
   advance();
 }

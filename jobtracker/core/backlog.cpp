@@ -1,0 +1,61 @@
+#include "jobtracker/core/backlog.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "jobtracker/core/estimates.h"
+#include "jobtracker/core/fit.h"
+#include "jobtracker/core/worker_reports.h"
+
+namespace formic::core {
+namespace {
+
+/// The share of a worker that one task takes, by the resource that runs out first. It must fit there.
+double share_taken(const Resources& need, const Resources& capacity) {
+  std::uint64_t at_once = capacity.slots / need.slots;
+  const auto limit_by = [&](std::uint64_t needed, std::uint64_t present) {
+    if (needed > 0) at_once = std::min(at_once, present / needed);
+  };
+  limit_by(need.memory_bytes, capacity.memory_bytes);
+  limit_by(need.disk_bytes, capacity.disk_bytes);
+  limit_by(need.bandwidth_bytes_per_s, capacity.bandwidth_bytes_per_s);
+  for (const Counted& some : need.counted) limit_by(some.count, capacity.count_of(some.name));
+  return 1 / static_cast<double>(at_once);
+}
+
+void add_demand(const State& state, const Job& job, std::vector<double>& wanted) {
+  const Stage& stage = job.stages[job.active_stage()];
+  const std::optional<std::uint32_t> first = stage.next_waiting(0);
+  if (!first) return;
+  const double run_s = expected_run_s(state, job, {job.id(), job.active_stage(), *first});
+  for (std::size_t at = 0; at < wanted.size(); ++at) {
+    const WorkerOffer& kind = state.expected_kinds[at];
+    if (!suits(kind, stage.spec()) || (kind.leaves_s > 0 && run_s > kind.leaves_s)) continue;
+    wanted[at] += stage.count(TaskState::waiting) * share_taken(stage.spec().need, kind.capacity);
+    return;
+  }
+}
+
+}  // namespace
+
+Backlog backlog_of(const State& state) {
+  constexpr double kRoundingError = 1e-9;
+  constexpr double kMostWanted = 1e9;
+  std::vector<double> wanted(state.expected_kinds.size());
+  for (const Lane& lane : state.lanes) {
+    for (const Rank& rank : lane.ready_jobs) add_demand(state, state.jobs.at(rank.job), wanted);
+  }
+  Backlog backlog;
+  for (const double workers : wanted) {
+    backlog.wanted_workers.push_back(
+        static_cast<std::uint32_t>(std::clamp(std::ceil(workers - kRoundingError), 0.0, kMostWanted)));
+  }
+  for (WorkerId id = 0; id < state.workers.size(); ++id) {
+    const Worker& worker = state.workers[id];
+    if (worker.present() && !worker.view.offer.allocation.empty())
+      backlog.workers.push_back(report_of(state, id, state.now_s));
+  }
+  return backlog;
+}
+
+}  // namespace formic::core
