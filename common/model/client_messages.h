@@ -8,6 +8,7 @@
 #include "common/model/ids.h"
 #include "common/model/job.h"
 #include "common/model/reports.h"
+#include "common/model/worker_messages.h"
 
 // What a client asks the JobTracker. Every request may be sent again after silence.
 namespace formic {
