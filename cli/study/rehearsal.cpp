@@ -42,7 +42,7 @@ void sleep_for(double seconds) { std::this_thread::sleep_for(std::chrono::durati
 /// Does `work_s` of a typical worker's work, at the speed that this worker's group states.
 void work(double work_s) {
   const std::string worker = variable("FORMIC_WORKER");
-  const std::string speed_name = "FORMIC_REHEARSE_SPEED_" + worker.substr(0, worker.rfind('-'));
+  const std::string speed_name = "FORMIC_REHEARSE_SPEED_" + std::string(group_of(worker));
   const double seconds = work_s / number_in(speed_name.c_str());
   const double busy_s = seconds * number_in("FORMIC_REHEARSE_BUSY");
   const auto until = std::clock() + static_cast<std::clock_t>(busy_s * CLOCKS_PER_SEC);

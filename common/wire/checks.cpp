@@ -32,6 +32,7 @@ std::uint64_t size_bytes(const Submission& submission) {
   if (spec.state) add(spec.state->seed, spec.state->keep);
   for (const std::string& line : submission.inputs) add(line);
   for (const std::string& word : spec.program.argv) add(word);
+  for (const ShippedFile& file : spec.program.files) add(file.name, file.hash);
   for (const std::string& variable : spec.program.environment) add(variable);
   for (const auto& [name, value] : spec.parameters) add(name, value);
   for (const Split& split : submission.splits) {
@@ -124,7 +125,9 @@ std::optional<std::string> problem_with(const WorkerOffer& offer) {
     return fmt::format("a worker's name has 1 to {} bytes, with no slash or control character",
                        kMaxNameBytes);
   }
-  if (offer.host.size() + offer.shuffle_endpoint.size() + offer.shuffle_folder.size() > kMaxTextBytes) {
+  if (offer.host.size() + offer.allocation.size() + offer.shuffle_endpoint.size() +
+          offer.shuffle_folder.size() >
+      kMaxTextBytes) {
     return "the worker's host name or scratch path is too long";
   }
   if (!has_fit_names(offer.labels, offer.capacity)) return too_many_names();
@@ -148,6 +151,8 @@ std::optional<std::string> problem_with(const Order& order) {
 void bound(AttemptReport& report) {
   report.run_s = std::clamp(report.run_s, 0.0, kLongestRunS);
   report.transfer_s = std::clamp(report.transfer_s, 0.0, report.run_s);
+  for (Transfer& transfer : report.transfers)
+    transfer.seconds = std::clamp(transfer.seconds, 0.0, report.run_s);
   HostLoad& load = report.background;
   for (double* rate : {&report.use.cores, &report.use.reads_per_s, &report.use.writes_per_s,
                        &load.reads_per_s, &load.writes_per_s, &load.await_ms, &load.service_ms}) {

@@ -161,14 +161,17 @@ std::optional<std::string> why_never(const State& state, const StageSpec& stage)
   Resources most{.slots = 0};
   double top_speed = 0;
   std::set<std::string> labels;
-  for (WorkerId id = 0; id < state.workers.size(); ++id) {
-    if (!state.workers[id].listed) continue;
-    const WorkerOffer& offer = state.workers[id].view.offer;
-    if (suits(offer, stage)) return std::nullopt;
+  const auto will_do = [&](const WorkerOffer& offer) {
+    if (suits(offer, stage)) return true;
     widen(most, offer.capacity);
     top_speed = std::max(top_speed, offer.speed);
     labels.insert(offer.labels.begin(), offer.labels.end());
+    return false;
+  };
+  for (WorkerId id = 0; id < state.workers.size(); ++id) {
+    if (state.workers[id].listed && will_do(state.workers[id].view.offer)) return std::nullopt;
   }
+  if (std::ranges::any_of(state.expected_kinds, will_do)) return std::nullopt;
   if (most.slots == 0) return std::nullopt;
   if (const std::optional<Shortage> lack = shortage_of(stage.need, most)) {
     return fmt::format("a task needs {} {} and the largest worker has {}; lower {} or add a larger worker",

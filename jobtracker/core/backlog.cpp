@@ -30,7 +30,7 @@ void add_demand(const State& state, const Job& job, std::vector<double>& wanted)
   const double run_s = expected_run_s(state, job, {job.id(), job.active_stage(), *first});
   for (std::size_t at = 0; at < wanted.size(); ++at) {
     const WorkerOffer& kind = state.expected_kinds[at];
-    if (!suits(kind, stage.spec()) || (kind.leaves_s > 0 && run_s > kind.leaves_s)) continue;
+    if (!would_do(kind, stage.spec(), run_s)) continue;
     wanted[at] += stage.count(TaskState::waiting) * share_taken(stage.spec().need, kind.capacity);
     return;
   }

@@ -6,6 +6,7 @@
 
 #include "jobtracker/core/attempts.h"
 #include "jobtracker/core/estimates.h"
+#include "jobtracker/core/fit.h"
 #include "jobtracker/core/holds.h"
 #include "jobtracker/core/jobs.h"
 #include "jobtracker/core/lanes.h"
@@ -90,6 +91,7 @@ void queue_more(State& state, WorkerId id, const TaskId& finished) {
     if (worker.queued + 1 > depth * worker.view.offer.capacity.slots) break;
     const AttemptRecord& last = state.attempts.at(worker.attempts.back()).record;
     if (last.task.job != task.job || stage.task(task.index).attempts_made > 0) break;
+    if (!may_take(state, job, task, id)) break;
     if (!state.lanes[job.lane].policy->may_queue_at(id, state.trust, state.now_s)) break;
     launch(state, job, task, id, "queued behind short tasks of its stage");
   }

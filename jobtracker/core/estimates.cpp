@@ -66,14 +66,15 @@ double expected_transfer_s(const State& state, const Job& job, std::uint32_t sta
   return remote_bytes / tasks.spec().task_count / state.link_bytes_per_s;
 }
 
+double expected_whole_s(const State& state, const Job& job, const TaskId& task, WorkerId worker) {
+  return expected_run_s(state, job, task) * state.trust.slowness(worker) +
+         expected_transfer_s(state, job, task.stage, worker);
+}
+
 double expected_left_s(const State& state, const Attempt& attempt) {
-  double whole_s = 0;
-  if (!attempt.stopping) {
-    const TaskId& task = attempt.record.task;
-    const Job& job = state.jobs.at(task.job);
-    whole_s = expected_run_s(state, job, task) * state.trust.slowness(attempt.worker) +
-              expected_transfer_s(state, job, task.stage, attempt.worker);
-  }
+  const TaskId& task = attempt.record.task;
+  const double whole_s =
+      attempt.stopping ? 0 : expected_whole_s(state, state.jobs.at(task.job), task, attempt.worker);
   return attempt.begun ? std::abs(whole_s - (state.now_s - attempt.record.started_s)) : whole_s;
 }
 
@@ -99,14 +100,6 @@ void learn_run_time(Job& job, const TaskId& task, double run_s, double transfer_
   measured.work += work_of(job, task);
   measured.run_s += run_s;
   measured.transfer_s += transfer_s;
-}
-
-void learn_link_speed(State& state, const AttemptReport& report) {
-  // A small transfer measures latency, not speed.
-  if (report.transfer_bytes < kMiB || report.transfer_s <= 0) return;
-  constexpr double kWeight = 0.2;
-  const double speed = static_cast<double>(report.transfer_bytes) / report.transfer_s;
-  state.link_bytes_per_s += kWeight * (speed - state.link_bytes_per_s);
 }
 
 void remember_run_time(State& state, const Job& job) {

@@ -13,6 +13,9 @@ double expected_run_s(const State& state, const Job& job, const TaskId& task);
 
 double expected_transfer_s(const State& state, const Job& job, std::uint32_t stage, WorkerId worker);
 
+/// The transfer and the run, on that worker.
+double expected_whole_s(const State& state, const Job& job, const TaskId& task, WorkerId worker);
+
 /// An overdue attempt is expected to last as long again.
 double expected_left_s(const State& state, const Attempt& attempt);
 
@@ -21,7 +24,7 @@ double expected_wait_s(const State& state, WorkerId worker);
 
 /// From a successful attempt.
 void learn_run_time(Job& job, const TaskId& task, double run_s, double transfer_s);
-void learn_link_speed(State& state, const AttemptReport& report);
+
 /// Lets the next job of the same name start from this one's run times.
 void remember_run_time(State& state, const Job& job);
 

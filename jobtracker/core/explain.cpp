@@ -12,11 +12,41 @@
 namespace formic::core {
 namespace {
 
+std::optional<std::string> why_no_worker_may_take(const State& state, const Job& job,
+                                                  const policy::ReadyTask& task) {
+  const StageSpec& stage = job.stages[task.id.stage].spec();
+  const auto any_worker = [&](const auto& test) { return std::ranges::any_of(state.workers.active(), test); };
+  const auto suited = [&](WorkerId id) { return suits(state.workers[id].view.offer, stage); };
+  if (any_worker([&](WorkerId id) { return may_take(state, job, task.id, id); })) return std::nullopt;
+  if (std::ranges::any_of(state.expected_kinds,
+                          [&](const WorkerOffer& kind) { return would_do(kind, stage, task.expected_s); }))
+    return "an allocation has yet to bring a worker for it; see `formic alloc list`";
+  if (auto problem = why_never(state, stage)) return problem;
+  if (any_worker([&](WorkerId id) { return suited(id) && has_time_for(state, job, task.id, id); }))
+    return "the workers that could take it are passed over";
+  if (any_worker(suited) || std::ranges::any_of(state.expected_kinds, [&](const WorkerOffer& kind) {
+        return suits(kind, stage);
+      })) {
+    return fmt::format(
+        "it is expected to take {}, and no allocation has that long; give one a longer time limit",
+        format_seconds(task.expected_s));
+  }
+  if (state.workers.active().empty()) return "no worker is up and taking work; see `formic workers`";
+  return "every worker with its resources and labels is lost, draining or on standby";
+}
+
+void add_exclusions(const State& state, const Job& job, std::vector<std::string>& lines) {
+  constexpr std::size_t kMaxLines = 20;
+  for (const auto& [worker, exclusion] : job.exclusions[job.active_stage()]) {
+    if (lines.size() >= kMaxLines || exclusion.until_s <= state.now_s) continue;
+    lines.push_back(fmt::format("{} is passed over: {}", state.workers[worker].name(), exclusion.why));
+  }
+}
+
 std::string why_it_waits(State& state, const Job& job, const policy::ReadyTask& task,
                          const LaneRound& round) {
   Stage& stage = state.stage_of(task.id);
-  if (state.workers.active().empty()) return "no worker is up and taking work; see `formic workers`";
-  if (auto problem = why_never(state, stage.spec())) return std::move(*problem);
+  if (auto cause = why_no_worker_may_take(state, job, task)) return std::move(*cause);
   if (const Task& known = stage.task(task.id.index);
       known.has_state && !state.workers[known.holder].present()) {
     const Worker& holder = state.workers[known.holder];
@@ -26,10 +56,6 @@ std::string why_it_waits(State& state, const Job& job, const policy::ReadyTask& 
                          format_seconds(left_s));
     }
   }
-  const auto suited = [&](WorkerId id) { return suits(state.workers[id].view.offer, stage.spec()); };
-  if (std::ranges::none_of(state.workers.active(), suited)) {
-    return "every worker with its resources and labels is lost, draining or on standby";
-  }
   if (const std::optional<WorkerId> free = round.first_fit(task)) {
     return fmt::format("{} has room, but the policy {} would rather wait", state.workers[*free].name(),
                        state.lanes[job.lane].policy_name);
@@ -38,7 +64,7 @@ std::string why_it_waits(State& state, const Job& job, const policy::ReadyTask& 
     return fmt::format("room is being gathered for it on {}", state.workers[*job.held_worker].name());
   for (const WorkerId id : state.workers.with_room()) {
     const Worker& worker = state.workers[id];
-    if (!suited(id) || !worker.view.free.holds(task.need)) continue;
+    if (!may_take(state, job, task.id, id) || !worker.view.free.holds(task.need)) continue;
     if (!round.allows(task, id))
       return fmt::format("it keeps away from {}, where it has just failed", worker.name());
     return fmt::format("the room on {} is held for job {}", worker.name(), state.holds.at(id).job);
@@ -79,6 +105,7 @@ std::vector<std::string> explain_waits(State& state, Job& job) {
                                 why_it_waits(state, job, *task, round)));
     add_rivals(state, job, lines);
   }
+  add_exclusions(state, job, lines);
   for (const auto& [worker, holding] : job.holdings) {
     if (!holding.suspended_until_s) continue;
     lines.push_back(

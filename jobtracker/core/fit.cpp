@@ -4,6 +4,7 @@
 
 #include "common/base/units.h"
 #include "jobtracker/core/estimates.h"
+#include "jobtracker/core/exclusions.h"
 
 namespace formic::core {
 
@@ -12,6 +13,22 @@ bool suits(const WorkerOffer& offer, const StageSpec& stage) {
          std::ranges::all_of(stage.labels, [&](const std::string& label) {
            return std::ranges::find(offer.labels, label) != offer.labels.end();
          });
+}
+
+bool would_do(const WorkerOffer& kind, const StageSpec& stage, double run_s) {
+  // A worker takes a while to join, and one that is just too late would be asked for again and again.
+  constexpr double kUsableShare = 0.9;
+  return suits(kind, stage) && (kind.leaves_s <= 0 || run_s <= kUsableShare * kind.leaves_s);
+}
+
+bool has_time_for(const State& state, const Job& job, const TaskId& task, WorkerId worker) {
+  const double leaves_s = state.workers[worker].view.offer.leaves_s;
+  return leaves_s == 0 || state.now_s + expected_whole_s(state, job, task, worker) <= leaves_s;
+}
+
+bool may_take(const State& state, const Job& job, const TaskId& task, WorkerId worker) {
+  return suits(state.workers[worker].view.offer, job.stages[task.stage].spec()) &&
+         has_time_for(state, job, task, worker) && exclusion_of(state, job, task.stage, worker) == nullptr;
 }
 
 bool has_room_for(const State& state, WorkerId worker, const TaskId& task) {

@@ -8,6 +8,15 @@ namespace formic::core {
 /// Whether it could when idle.
 bool suits(const WorkerOffer& offer, const StageSpec& stage);
 
+/// Whether a new worker of an expected kind could run such a task to its end.
+bool would_do(const WorkerOffer& kind, const StageSpec& stage, double run_s);
+
+/// Whether the task is expected to end before the worker's allocation does.
+bool has_time_for(const State& state, const Job& job, const TaskId& task, WorkerId worker);
+
+/// Whether it suits the task, has time for it, and is not passed over by its job.
+bool may_take(const State& state, const Job& job, const TaskId& task, WorkerId worker);
+
 /// Whether it has the resources now, and is not keeping them for another job.
 bool has_room_for(const State& state, WorkerId worker, const TaskId& task);
 

@@ -6,6 +6,7 @@
 
 #include "jobtracker/core/attempts.h"
 #include "jobtracker/core/jobs.h"
+#include "jobtracker/core/links.h"
 #include "jobtracker/core/membership.h"
 #include "jobtracker/core/outcomes.h"
 
@@ -141,8 +142,9 @@ void reconcile_outputs(State& state, WorkerId worker, const std::vector<HeldOutp
   }
 }
 
-void distrust_sources(State& state, Job& job, const AttemptRecord& reducer, const AttemptReport& report) {
+void distrust_sources(State& state, Job& job, const Attempt& reducer, const AttemptReport& report) {
   const std::set<AttemptId> bad(report.bad_sources.begin(), report.bad_sources.end());
+  std::set<WorkerId> silent;
   Stage& maps = job.stages.front();
   for (std::uint32_t map = 0; map < maps.known_tasks().size(); ++map) {
     const Task& task = maps.task(map);
@@ -151,13 +153,15 @@ void distrust_sources(State& state, Job& job, const AttemptRecord& reducer, cons
     if (report.ending == Ending::source_damaged) {
       state.trust.attempt_blamed(holder, task.run_s, state.now_s);
       reject_output(state, job, map, "its output was damaged");
-    } else if (state.workers[holder].joined_s <= reducer.started_s) {
+      save_worker(state, holder);
+    } else if (state.workers[holder].joined_s <= reducer.record.started_s) {
       // Had it joined since, its silence would be explained, and over.
-      state.trust.transfer_ended(holder, report.transfer_s, true, state.now_s);
-      suspend_outputs(state, job, holder);
-    } else {
-      continue;
+      silent.insert(holder);
     }
+  }
+  for (const WorkerId holder : silent) {
+    if (is_out_of_reach(state, job, reducer.worker, holder, report.transfer_s))
+      suspend_outputs(state, job, holder);
     save_worker(state, holder);
   }
 }

@@ -21,6 +21,6 @@ void end_patience(State& state, Job& job, WorkerId worker);
 void reconcile_outputs(State& state, WorkerId worker, const std::vector<HeldOutput>& offered);
 
 /// Acts on a reducer's word that it could not read some maps' output.
-void distrust_sources(State& state, Job& job, const AttemptRecord& reducer, const AttemptReport& report);
+void distrust_sources(State& state, Job& job, const Attempt& reducer, const AttemptReport& report);
 
 }  // namespace formic::core

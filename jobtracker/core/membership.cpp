@@ -7,6 +7,7 @@
 
 #include "jobtracker/core/admission.h"
 #include "jobtracker/core/attempts.h"
+#include "jobtracker/core/exclusions.h"
 #include "jobtracker/core/jobs.h"
 #include "jobtracker/core/map_outputs.h"
 #include "jobtracker/core/moves.h"
@@ -85,6 +86,26 @@ std::optional<Refusal> refusal_of(const State& state, const WorkerOffer& offer) 
   return std::nullopt;
 }
 
+/// With its time left made a time of day. That is settled once for each incarnation, so that a later session
+/// brings the same offer.
+WorkerOffer dated(const State& state, WorkerOffer offer, const WorkerOffer& known) {
+  if (offer.leaves_s <= 0) {
+    offer.leaves_s = 0;
+  } else {
+    const bool settled = offer.incarnation == known.incarnation && known.leaves_s > 0;
+    offer.leaves_s = settled ? known.leaves_s : state.now_s + offer.leaves_s;
+  }
+  return offer;
+}
+
+bool leaves_as_planned(const State& state, const Worker& worker) {
+  // Slurm keeps time limits only to the minute.
+  constexpr double kSlackSeconds = 60;
+  const double leaves_s = worker.view.offer.leaves_s;
+  return (worker.draining && worker.attempts.empty()) ||
+         (leaves_s > 0 && state.now_s >= leaves_s - kSlackSeconds);
+}
+
 /// Adopts the attempts that both sides know, and has each side give up the rest.
 void reconcile_attempts(State& state, WorkerId id, const Join& join) {
   // A report may lead to new orders, which the worker cannot know of yet.
@@ -121,11 +142,14 @@ std::variant<WorkerId, Refusal> join_worker(State& state, const Join& join) {
   if (auto refusal = refusal_of(state, join.offer)) return std::move(*refusal);
   const WorkerId id = state.workers.id_of(join.offer.name);
   Worker& worker = state.workers[id];
-  if (worker.view.offer != join.offer) lose_worker(state, id);
+  const WorkerOffer offer = dated(state, join.offer, worker.view.offer);
+  if (worker.view.offer != offer) lose_worker(state, id);
+  // It was the allocation that was drained, not the machine.
+  if (worker.view.offer.allocation != offer.allocation) worker.draining = false;
   end_session(state, id);
   if (worker.presence == Worker::Presence::absent) {
-    worker.view.offer = join.offer;
-    worker.view.free = join.offer.capacity;
+    worker.view.offer = offer;
+    worker.view.free = offer.capacity;
   }
   if (!worker.present()) state.trust.worker_up(id, join.disk_intact, state.now_s);
   worker.presence = Worker::Presence::present;
@@ -135,6 +159,7 @@ std::variant<WorkerId, Refusal> join_worker(State& state, const Join& join) {
   state.gone_workers.erase(id);
   save_worker(state, id);
 
+  for (const JobId job : worker.jobs) lift_exclusions(state.jobs.at(job), id);
   reconcile_attempts(state, id, join);
   reconcile_outputs(state, id, join.outputs);
   for (const JobId job : join.jobs) {
@@ -157,7 +182,11 @@ void lose_worker(State& state, WorkerId id) {
   const bool watched = worker.present();
   worker.presence = Worker::Presence::absent;
   end_session(state, id);
-  if (watched) state.trust.worker_down(id, state.now_s);
+  if (leaves_as_planned(state, worker)) {
+    state.trust.worker_left(id, state.now_s);
+  } else if (watched) {
+    state.trust.worker_down(id, state.now_s);
+  }
   worker.view.offer.pid = 0;  // So that a restarted JobTracker does not wait for it.
   save_worker(state, id);
   if (watched) worker.absent_since_s = state.now_s;
@@ -166,6 +195,7 @@ void lose_worker(State& state, WorkerId id) {
     lose_attempt(state, worker.attempts.front(), watched ? Loss::worker_died : Loss::worker_absent);
   }
   for (const JobId job : std::set(worker.jobs)) {
+    lift_exclusions(state.jobs.at(job), id);
     suspend_outputs(state, state.jobs.at(job), id);
     if (state.jobs.at(job).spec().state) {
       state.deadlines.insert(
@@ -187,6 +217,10 @@ void await_return(State& state, WorkerId id) {
 void consider_gone(State& state, WorkerId id) {
   const std::optional<double> gone_at_s = state.workers[id].gone_at_s;
   if (!gone_at_s || *gone_at_s > state.now_s) return;
+  if (!state.workers[id].view.offer.allocation.empty()) {
+    state.workers[id].listed = false;
+    return;
+  }
   state.gone_workers.insert(id);
   balance_standby(state);
 }

@@ -74,9 +74,9 @@ bool is_movable(const State& state, const Attempt& attempt) {
 bool can_move(const State& state, const Attempt& attempt, WorkerId to) {
   if (!is_movable(state, attempt) || to == attempt.worker) return false;
   const TaskId& task = attempt.record.task;
-  const Stage& stage = state.jobs.at(task.job).stages[task.stage];
-  return suits(state.workers[to].view.offer, stage.spec()) && has_room_for(state, to, task) &&
-         !stage.avoids(task.index, to, state.now_s);
+  const Job& job = state.jobs.at(task.job);
+  return may_take(state, job, task, to) && has_room_for(state, to, task) &&
+         !job.stages[task.stage].avoids(task.index, to, state.now_s);
 }
 
 void start_move(State& state, const TaskId& task, WorkerId to, MoveKind kind, std::string reason) {

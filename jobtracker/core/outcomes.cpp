@@ -6,7 +6,9 @@
 
 #include "jobtracker/core/attempts.h"
 #include "jobtracker/core/estimates.h"
+#include "jobtracker/core/exclusions.h"
 #include "jobtracker/core/jobs.h"
+#include "jobtracker/core/links.h"
 #include "jobtracker/core/map_outputs.h"
 #include "jobtracker/core/membership.h"
 #include "jobtracker/core/moves.h"
@@ -47,8 +49,7 @@ void learn_from_success(State& state, Job& job, const Attempt& winner, const Att
 
   const double run_s = std::max(0.0, report.run_s - report.transfer_s);
   state.trust.attempt_succeeded(winner.worker, run_s, winner.expected_s, state.now_s);
-  if (report.transfer_s > 0) state.trust.transfer_ended(winner.worker, report.transfer_s, false, state.now_s);
-  learn_link_speed(state, report);
+  learn_from_fetches(state, job, winner.worker, report);
   if (state.now_s - state.workers[winner.worker].trust_saved_s > kTrustSaveSeconds)
     save_worker(state, winner.worker);
 }
@@ -93,6 +94,7 @@ AttemptState state_after(Ending ending) {
       return AttemptState::succeeded;
     case Ending::failed:
     case Ending::bad_input:
+    case Ending::unfit:
       return AttemptState::failed;
     case Ending::withdrawn:
       return AttemptState::withdrawn;
@@ -108,7 +110,9 @@ void conclude(State& state, Attempt& attempt, const AttemptReport& report) {
   Job& job = state.jobs.at(record.task.job);
   const bool succeeded = report.ending == Ending::succeeded;
   const bool for_want_of_maps = !report.bad_sources.empty() && record.task.stage > 0;
-  const AttemptState final_state = state_after(report.ending);
+  const bool passed_over = report.ending == Ending::unfit &&
+                           exclude(state, job, record.task.stage, attempt.worker, {.why = report.error});
+  const AttemptState final_state = passed_over ? AttemptState::withdrawn : state_after(report.ending);
   record.run_s = report.run_s;
   record.error = report.error;
   record.status = report.status;
@@ -141,9 +145,9 @@ void conclude(State& state, Attempt& attempt, const AttemptReport& report) {
     Task& task = job.stages[record.task.stage].task(record.task.index);
     if (task.attempts_made == record.number) --task.attempts_made;
   } else if (for_want_of_maps) {
-    distrust_sources(state, job, record, report);
+    distrust_sources(state, job, attempt, report);
   } else if (report.ending == Ending::source_unreachable) {
-    state.trust.transfer_ended(attempt.worker, report.transfer_s, true, state.now_s);
+    state.trust.transfer_ended(attempt.worker, report.transfer_s, 1, state.now_s);
   }
 }
 

@@ -16,11 +16,11 @@ namespace formic::core {
 namespace {
 
 bool configured(const Settings& settings, std::string_view name) {
-  const std::size_t dash = name.rfind('-');
-  const auto number = parse_number<std::uint32_t>(name.substr(dash + 1));
-  return number && std::ranges::any_of(settings.workers, [&](const WorkerGroup& group) {
-           return name.substr(0, dash) == group.name && *number < group.count;
-         });
+  return std::ranges::any_of(settings.workers, [&](const WorkerGroup& group) {
+    return group_of(name) == group.name && name.size() > group.name.size() &&
+           parse_number<std::uint32_t>(name.substr(group.name.size() + 1)).value_or(group.count) <
+               group.count;
+  });
 }
 
 void restore_worker(State& state, const WorkerRecord& record) {

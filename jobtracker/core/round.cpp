@@ -85,7 +85,7 @@ std::vector<WorkerId> LaneRound::free_workers(std::size_t limit) const {
   return first;
 }
 
-const Stage* LaneRound::ready_stage(const policy::ReadyTask& task) const {
+const Job* LaneRound::ready_job(const policy::ReadyTask& task) const {
   const auto found = state_.jobs.find(task.id.job);
   if (found == state_.jobs.end()) return nullptr;
   const Job& job = found->second;
@@ -94,24 +94,25 @@ const Stage* LaneRound::ready_stage(const policy::ReadyTask& task) const {
   if (task.id.index >= stage.known_tasks().size()) return nullptr;
   const bool ready = stage.known_tasks()[task.id.index].state == TaskState::waiting ||
                      stage.stragglers().contains(task.id.index);
-  return ready ? &stage : nullptr;
+  return ready ? &job : nullptr;
 }
 
-bool LaneRound::prefers_elsewhere(const Stage& stage, std::uint32_t index, WorkerId worker) const {
-  return stage.avoids(index, worker, now_s()) && std::ranges::any_of(workers(), [&](WorkerId other) {
-           return !stage.avoids(index, other, now_s()) &&
-                  suits(state_.workers[other].view.offer, stage.spec());
-         });
+bool LaneRound::welcomes(const Job& job, const TaskId& task, WorkerId worker) const {
+  return !job.stages[task.stage].avoids(task.index, worker, now_s()) && may_take(state_, job, task, worker);
+}
+
+bool LaneRound::prefers_elsewhere(const Job& job, const TaskId& task, WorkerId worker) const {
+  return job.stages[task.stage].avoids(task.index, worker, now_s()) &&
+         std::ranges::any_of(workers(), [&](WorkerId other) { return welcomes(job, task, other); });
 }
 
 /// Whether the task has just failed where its state is, and another worker can take it now.
-bool LaneRound::can_flee(const Stage& stage, const TaskId& task, WorkerId holder) const {
-  const std::vector<Setback>& setbacks = stage.setbacks(task.index);
+bool LaneRound::can_flee(const Job& job, const TaskId& task, WorkerId holder) const {
+  const std::vector<Setback>& setbacks = job.stages[task.stage].setbacks(task.index);
   if (setbacks.empty() || setbacks.back().kind != Setback::Kind::failure || setbacks.back().worker != holder)
     return false;
   return std::ranges::any_of(state_.workers.with_room(), [&](WorkerId other) {
-    return other != holder && !stage.avoids(task.index, other, now_s()) &&
-           suits(state_.workers[other].view.offer, stage.spec()) && has_room_for(state_, other, task);
+    return other != holder && welcomes(job, task, other) && has_room_for(state_, other, task);
   });
 }
 
@@ -122,16 +123,17 @@ bool LaneRound::may_leave_state(const policy::ReadyTask& task, WorkerId holder) 
 }
 
 bool LaneRound::allows(const policy::ReadyTask& task, WorkerId worker) const {
-  const Stage* stage = ready_stage(task);
-  if (stage == nullptr || worker >= state_.workers.size() || !state_.workers.is_active(worker)) return false;
-  if (!suits(state_.workers[worker].view.offer, stage->spec())) return false;
-  const Task& known = stage->known_tasks()[task.id.index];
+  const Job* job = ready_job(task);
+  if (job == nullptr || worker >= state_.workers.size() || !state_.workers.is_active(worker)) return false;
+  if (!may_take(state_, *job, task.id, worker)) return false;
+  const Stage& stage = job->stages[task.id.stage];
+  const Task& known = stage.known_tasks()[task.id.index];
   if (known.live[0] != 0) return state_.attempts.at(known.live[0]).worker != worker;
   if (known.has_state) {
-    if (worker == known.holder) return !can_flee(*stage, task.id, worker);
-    return !stage->avoids(task.id.index, worker, now_s()) && may_leave_state(task, known.holder);
+    if (worker == known.holder) return !can_flee(*job, task.id, worker);
+    return !stage.avoids(task.id.index, worker, now_s()) && may_leave_state(task, known.holder);
   }
-  return !prefers_elsewhere(*stage, task.id.index, worker);
+  return !prefers_elsewhere(*job, task.id, worker);
 }
 
 bool LaneRound::fits(const policy::ReadyTask& task, WorkerId worker) const {
@@ -139,7 +141,7 @@ bool LaneRound::fits(const policy::ReadyTask& task, WorkerId worker) const {
 }
 
 std::optional<WorkerId> LaneRound::first_fit(const policy::ReadyTask& task) const {
-  if (ready_stage(task) == nullptr) return std::nullopt;
+  if (ready_job(task) == nullptr) return std::nullopt;
   for (const WorkerId worker : state_.workers.with_room()) {
     if (fits(task, worker)) return worker;
   }

@@ -63,11 +63,12 @@ class LaneRound final : public policy::Round {
 
   bool reveal_next();
   policy::ReadyTask describe(Job& job, std::uint32_t index, bool backup);
-  /// The task's stage if it is one that is ready, whatever a policy passed in.
-  [[nodiscard]] const Stage* ready_stage(const policy::ReadyTask& task) const;
+  /// The task's job if the task is one that is ready, whatever a policy passed in.
+  [[nodiscard]] const Job* ready_job(const policy::ReadyTask& task) const;
   [[nodiscard]] bool may_leave_state(const policy::ReadyTask& task, WorkerId holder) const;
-  [[nodiscard]] bool can_flee(const Stage& stage, const TaskId& task, WorkerId holder) const;
-  [[nodiscard]] bool prefers_elsewhere(const Stage& stage, std::uint32_t index, WorkerId worker) const;
+  [[nodiscard]] bool welcomes(const Job& job, const TaskId& task, WorkerId worker) const;
+  [[nodiscard]] bool can_flee(const Job& job, const TaskId& task, WorkerId holder) const;
+  [[nodiscard]] bool prefers_elsewhere(const Job& job, const TaskId& task, WorkerId worker) const;
 
   State& state_;
   std::size_t lane_;

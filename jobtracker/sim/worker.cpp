@@ -37,7 +37,7 @@ Worker::Worker(const WorkerContext& context, std::size_t position, const WorkerG
              .labels = group.labels},
       faults_(group.faults) {
   const auto& rates = context.conditions.link_failures_per_s;
-  const auto rate = rates.find(group.name.substr(0, group.name.rfind('-')));
+  const auto rate = rates.find(std::string(group_of(group.name)));
   if (rate != rates.end()) link_failures_per_s_ = rate->second;
   host.add_worker(group, offer_.capacity.memory_bytes, [this] { host_changed(); });
 }

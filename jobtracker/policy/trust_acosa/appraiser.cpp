@@ -35,6 +35,12 @@ Appraisal Appraiser::appraise(const Round& round, const ReadyTask& task, WorkerI
   if (const Streak lately = streak(worker); lately.job == task.id.job) {
     rates.attempt_failure = std::max(rates.attempt_failure, lately.failure_chance());
   }
+  // A map's output is of use only if it can be fetched.
+  if (task.kind == StageKind::map && task.job->stages.size() > 1) {
+    constexpr double kLeastLinkTrust = 0.01;
+    const double served = std::max(kLeastLinkTrust, round.trust().link_trust(worker));
+    rates.attempt_failure = 1 - (1 - rates.attempt_failure) * served;
+  }
   // Each setback brings the task nearer to its limit on attempts.
   const double loss_s = options_.loss_cost * (usual_run_s(round, task) + transfer_s) * (1 + task.setbacks);
   Appraisal appraisal = price(rates, run_s, transfer_s, loss_s);

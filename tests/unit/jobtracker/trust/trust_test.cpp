@@ -61,8 +61,8 @@ TEST(Trust, LearnsRepairTimeRecoverableShareAndLinkRate) {
   TrustModel model = cluster_of(2);
   for (int turn = 0; turn < 40; ++turn) {
     outage(model, 0, turn * 1000.0, 30, turn % 2 == 0);
-    model.transfer_ended(0, 2, turn % 4 == 0, turn * 1000.0 + 40);
-    model.transfer_ended(1, 2, false, turn * 1000.0 + 40);
+    model.transfer_ended(0, 2, turn % 4 == 0 ? 1 : 0, turn * 1000.0 + 40);
+    model.transfer_ended(1, 2, 0, turn * 1000.0 + 40);
   }
   const Rates rates = model.rates(0, 1, 40'000);
   EXPECT_NEAR(rates.repair_s, 30, 0.01);
