@@ -1,0 +1,304 @@
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "common/base/units.h"
+#include "jobtracker/core/core.h"
+
+// What differs between machines: what they can see, whom they can reach, and how long they stay.
+namespace formic::core {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr double kFetchPatienceS = 10;
+
+struct Started {
+  std::string worker;
+  Launch launch;
+};
+
+class Machines : public testing::TestWithParam<const char*> {
+ protected:
+  Machines() : core_(settings(), {}, now_s_) {}
+
+  static Settings settings() {
+    Settings settings;
+    settings.queues[0].policy = GetParam();
+    settings.recovery.backups = false;
+    return settings;
+  }
+
+  static WorkerOffer offer(const std::string& name) {
+    return {.name = name, .host = name, .incarnation = 1, .pid = 1};
+  }
+
+  WorkerId join(const WorkerOffer& offer) {
+    const WorkerId id = std::get<WorkerId>(core_.worker_joined({.offer = offer}, now_s_));
+    names_[id] = offer.name;
+    ids_[offer.name] = id;
+    flush();
+    return id;
+  }
+
+  void join_all(std::initializer_list<const char*> names) {
+    for (const char* name : names) join(offer(name));
+  }
+
+  static Submission commands(std::uint32_t count, double seconds, Resources need = {}) {
+    return {.spec = {.stages = {{.task_count = count, .need = std::move(need)}}},
+            .task_seconds = std::vector(count, seconds)};
+  }
+
+  static Submission map_reduce(std::uint32_t maps, std::uint32_t reducers) {
+    return {.spec = {.stages = {{.kind = StageKind::map, .task_count = maps},
+                                {.kind = StageKind::reduce, .task_count = reducers}},
+                     .output = OutputSpec{"/out", "/staging"}},
+            .splits = std::vector<Split>(maps),
+            .task_seconds = std::vector(maps, 1.0)};
+  }
+
+  void submit(Submission submission) {
+    ASSERT_TRUE(std::holds_alternative<JobId>(core_.submit(std::move(submission), now_s_)));
+    flush();
+  }
+
+  void flush() {
+    const Effects effects = core_.flush(now_s_);
+    core_.check_invariants();
+    for (const auto& [worker, order] : effects.orders) {
+      if (const auto* launch = std::get_if<Launch>(&order)) started_.push_back({names_.at(worker), *launch});
+    }
+    for (const SearchRequest& request : effects.searches) {
+      request.search->run(nullptr);
+      core_.search_finished(request);
+    }
+    for (const SettleOutput& output : effects.outputs) core_.output_settled(output.job, "", now_s_);
+  }
+
+  void pass(double seconds) {
+    now_s_ += seconds;
+    flush();
+  }
+
+  AttemptReport outcome_of(const Started& started) {
+    const auto& [worker, launch] = started;
+    if (blind_.contains(worker)) {
+      return {.attempt = launch.attempt, .ending = Ending::unfit, .error = worker + " cannot see /data"};
+    }
+    AttemptReport report{.attempt = launch.attempt, .ending = Ending::succeeded, .run_s = 1};
+    if (!launch.sources) {
+      ++first_stage_runs_[worker];
+      return report;
+    }
+    for (const MapSource& source : *launch.sources) {
+      if (source.worker == worker) continue;
+      if (!reaches_(worker, source.worker)) {
+        report = {launch.attempt, Ending::source_unreachable, kFetchPatienceS, kFetchPatienceS};
+        for (const HeldOutput& output : source.outputs) report.bad_sources.push_back(output.attempt);
+        return report;
+      }
+      const double seconds = slow_.contains(source.worker) || slow_.contains(worker) ? 5 : 0.01;
+      report.transfers.push_back({source.worker, 100 * kKiB, seconds});
+      report.transfer_bytes += 100 * kKiB;
+      report.transfer_s = std::max(report.transfer_s, seconds);
+    }
+    report.run_s += report.transfer_s;
+    return report;
+  }
+
+  /// Ends attempts in the order of their launch until the last job is over.
+  JobReport finish() {
+    for (int steps = 0; steps < 1000 && !has_ended(job().state); ++steps) {
+      if (started_.empty()) {
+        pass(core_.next_deadline_s().value_or(now_s_) - now_s_);
+        continue;
+      }
+      const Started started = started_.front();
+      started_.pop_front();
+      core_.attempt_reported(ids_.at(started.worker), outcome_of(started), now_s_ += 0.1);
+      flush();
+    }
+    return job();
+  }
+
+  JobReport job() const { return core_.job(kLastJob, now_s_).value_or(JobReport{}); }
+
+  WorkerReport worker(const std::string& name) const {
+    const std::vector<WorkerReport> workers = core_.workers(now_s_);
+    const auto found = std::ranges::find(workers, name, &WorkerReport::name);
+    return found == workers.end() ? WorkerReport{} : *found;
+  }
+
+  double now_s_ = 1000;
+  Core core_;
+  std::map<WorkerId, std::string> names_;
+  std::map<std::string, WorkerId> ids_;
+  std::deque<Started> started_;
+  std::map<std::string, int> first_stage_runs_;
+  std::set<std::string> blind_;
+  std::set<std::string> slow_;
+  std::function<bool(const std::string& fetcher, const std::string& source)> reaches_ =
+      [](const std::string&, const std::string&) { return true; };
+};
+
+INSTANTIATE_TEST_SUITE_P(Under, Machines, testing::Values("fifo", "trust-acosa"));
+
+TEST_P(Machines, OneThatCannotSeeTheJobIsPassedOverAtNoCost) {
+  join_all({"a", "b"});
+  blind_ = {"a"};
+  Submission submission = commands(6, 1);
+  submission.spec.stages[0].max_attempts = 1;
+  submit(submission);
+  EXPECT_EQ(finish().attempts, (AttemptCounts{.succeeded = 6}));
+  EXPECT_EQ(worker("a").trust, worker("b").trust);
+}
+
+TEST_P(Machines, ExplainSaysWhyOneIsPassedOver) {
+  join_all({"a", "b"});
+  submit(commands(3, 1));
+  blind_ = {started_.front().worker};
+  core_.attempt_reported(ids_.at(started_.front().worker), outcome_of(started_.front()), now_s_);
+  flush();
+  EXPECT_THAT(core_.explain(kLastJob, now_s_), Contains(HasSubstr("cannot see /data")));
+  EXPECT_EQ(started_.size(), 2);
+}
+
+TEST_P(Machines, AJobThatNoneCanSeeFailsOnceWithTheCause) {
+  join_all({"a", "b", "c"});
+  blind_ = {"a", "b", "c"};
+  submit(commands(1, 1));
+  const JobReport report = finish();
+  EXPECT_EQ(report.state, JobState::failed);
+  EXPECT_EQ(report.attempts, (AttemptCounts{.failed = 1}));
+  EXPECT_THAT(report.error, HasSubstr("cannot see /data"));
+}
+
+TEST_P(Machines, AJobFailsWhenTheOnlyOneThatCouldSeeItHasGone) {
+  join_all({"a", "b"});
+  submit(commands(2, 1));
+  const Started first = started_.front();
+  blind_ = {first.worker};
+  core_.attempt_reported(ids_.at(first.worker), outcome_of(first), now_s_);
+  core_.worker_lost(ids_.at(started_.back().worker), now_s_);
+  started_.clear();
+  EXPECT_THAT(finish().error, HasSubstr("cannot see /data"));
+}
+
+TEST_P(Machines, OneThatCannotServeHasItsMapsMadeElsewhere) {
+  join_all({"a", "b", "c", "mute"});
+  reaches_ = [](const std::string&, const std::string& source) { return source != "mute"; };
+  submit(map_reduce(8, 4));
+  const JobReport report = finish();
+  EXPECT_EQ(report.state, JobState::succeeded);
+  EXPECT_EQ(first_stage_runs_["mute"], 2);
+  EXPECT_EQ(report.attempts.succeeded, 8 + 2 + 4);
+  EXPECT_LT(worker("mute").link_trust, worker("a").link_trust - 0.1);
+}
+
+TEST_P(Machines, OneThatCannotFetchCostsNoMap) {
+  join_all({"a", "b", "c", "deaf"});
+  reaches_ = [](const std::string& fetcher, const std::string&) { return fetcher != "deaf"; };
+  submit(map_reduce(8, 12));
+  EXPECT_EQ(finish().attempts, (AttemptCounts{.succeeded = 8 + 12, .lost = 1}));
+  EXPECT_LT(worker("deaf").link_trust, worker("b").link_trust);
+}
+
+TEST_P(Machines, AJobEndsThoughNoneCanReachAnother) {
+  join_all({"a", "b", "c"});
+  reaches_ = [](const std::string&, const std::string&) { return false; };
+  submit(map_reduce(6, 3));
+  EXPECT_EQ(finish().state, JobState::succeeded);
+}
+
+TEST_P(Machines, SlowFetchesCountAgainstTheSlowEnd) {
+  join_all({"a", "b", "c", "slow"});
+  slow_ = {"slow"};
+  submit(map_reduce(4, 16));
+  EXPECT_EQ(finish().state, JobState::succeeded);
+  for (const char* name : {"a", "b", "c"})
+    EXPECT_LT(worker("slow").link_trust, worker(name).link_trust - 0.3);
+}
+
+TEST_P(Machines, ATaskGoesOnlyWhereItIsExpectedToEndInTime) {
+  WorkerOffer brief = offer("brief");
+  brief.leaves_s = 100;
+  join(brief);
+  pass(50);
+  submit(commands(1, 60));
+  EXPECT_TRUE(started_.empty());
+  EXPECT_THAT(core_.explain(kLastJob, now_s_), Contains(HasSubstr("no allocation has that long")));
+  submit(commands(1, 40));
+  ASSERT_EQ(started_.size(), 1);
+  EXPECT_EQ(started_.front().launch.task.job, 2);
+}
+
+TEST_P(Machines, ANewSessionKeepsTheTimeOfLeavingAndTheTasks) {
+  WorkerOffer brief = offer("brief");
+  brief.leaves_s = 100;
+  join(brief);
+  submit(commands(1, 60));
+  pass(30);
+  brief.leaves_s = 69;
+  core_.worker_joined({.offer = brief, .running = {started_.at(0).launch.attempt}}, now_s_);
+  EXPECT_EQ(worker("brief").time_left_s, 70);
+  EXPECT_EQ(finish().attempts, (AttemptCounts{.succeeded = 1}));
+}
+
+TEST_P(Machines, JobsWaitForExpectedWorkersAndSayHowMany) {
+  join(offer("small"));
+  const Resources two_slots{.slots = 2};
+  EXPECT_TRUE(std::holds_alternative<Refusal>(core_.submit(commands(5, 1, two_slots), now_s_)));
+  const std::vector<WorkerOffer> kinds{{.capacity = {.slots = 1}},
+                                       {.capacity = {.slots = 4}, .leaves_s = 100}};
+  EXPECT_THAT(core_.expect_workers(kinds, now_s_).wanted_workers, ElementsAre(0, 0));
+  submit(commands(5, 1, two_slots));
+  EXPECT_THAT(core_.explain(kLastJob, now_s_), Contains(HasSubstr("an allocation has yet to bring")));
+  submit(commands(1, 200, two_slots));
+  EXPECT_THAT(core_.expect_workers(kinds, now_s_).wanted_workers, ElementsAre(0, 3));
+  EXPECT_TRUE(std::holds_alternative<Refusal>(core_.submit(commands(1, 1, {.slots = 5}), now_s_)));
+}
+
+TEST_P(Machines, OneThatHoldsMapOutputIsNotIdle) {
+  join_all({"a", "b"});
+  submit(map_reduce(2, 1));
+  const Started first = started_.front();
+  started_.pop_front();
+  core_.attempt_reported(ids_.at(first.worker), outcome_of(first), now_s_);
+  pass(5);
+  EXPECT_EQ(worker(first.worker).idle_s, 0);
+  finish();
+  pass(5);
+  EXPECT_GE(worker(first.worker).idle_s, 5);
+}
+
+TEST_P(Machines, TrustFollowsANodeThroughAllocationsAndOnlyACrashLowersIt) {
+  const auto allocate = [&](const char* name, Incarnation number) {
+    WorkerOffer node = offer(name);
+    node.incarnation = number;
+    node.allocation = std::to_string(number);
+    return join(node);
+  };
+  join(offer("steady"));
+  for (Incarnation number = 1; number <= 3; ++number) {
+    const WorkerId released = allocate("released", number);
+    const WorkerId crashing = allocate("crashing", number);
+    EXPECT_EQ(worker("released").state, WorkerState::up);
+    pass(10);
+    core_.drain({"released"}, now_s_);
+    core_.worker_lost(released, now_s_);
+    core_.worker_lost(crashing, now_s_);
+    pass(10);
+    EXPECT_EQ(core_.workers(now_s_).size(), 1);
+  }
+  allocate("released", 4);
+  allocate("crashing", 4);
+  EXPECT_LT(worker("crashing").trust, worker("released").trust);
+}
+
+}  // namespace
+}  // namespace formic::core
