@@ -39,23 +39,33 @@ char* put_size(char* out, std::size_t size) {
   return out;
 }
 
+/// Takes at most five bytes.
 std::size_t get_size(const char*& in) {
   std::size_t size = 0;
   for (int shift = 0;; shift += 7) {
     const auto byte = static_cast<unsigned char>(*in++);
     size |= std::size_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) [[likely]]
+    if (byte < 0x80 || shift == 28) [[likely]]
       return size;
   }
 }
 
-/// Memory for one block at a time, which does not stay large after a huge record.
+/// Whether a RunWriter could have made it. A checksum proves nothing of a block that a peer sent.
+bool has_possible_sizes(const BlockHeader& header) {
+  const std::size_t most_bytes =
+      header.stored_bytes == header.record_bytes ? kSizesBytes + kMaxRecordBytes : kBlockBytes;
+  return header.stored_bytes > 0 && header.stored_bytes <= header.record_bytes &&
+         header.record_bytes <= most_bytes;
+}
+
+/// Memory for one block at a time, which does not stay large after a huge record. A record's sizes, or its
+/// key's prefix, may be read past the end.
 class BlockBuffer {
  public:
   char* hold(std::size_t bytes) {
     if (bytes > capacity_ || capacity_ > std::max(bytes, 2 * kBlockBytes)) {
       bytes_.reset();
-      bytes_ = std::make_unique_for_overwrite<char[]>(bytes + kPrefixReadBytes);
+      bytes_ = std::make_unique_for_overwrite<char[]>(bytes + std::max(kSizesBytes, kPrefixReadBytes));
       capacity_ = bytes;
     }
     return bytes_.get();
@@ -71,27 +81,30 @@ class RunReader final : public RecordSource {
   RunReader(StoredRun run, std::uint64_t& bytes_read) : run_(std::move(run)), bytes_read_(bytes_read) {}
 
   std::span<const Record> next_batch() override {
-    if (next_ == end_ && offset_ < run_.range.length) load_block_or_blame();
+    try {
+      if (next_ == end_ && offset_ < run_.range.length) load_block();
+      return take_batch();
+    } catch (const Error& error) {
+      if (run_.segment) throw DamagedSegment(error.what(), *run_.segment);
+      throw;
+    }
+  }
+
+ private:
+  std::span<const Record> take_batch() {
     const char* next = next_;
+    const char* const end = end_;
     std::size_t count = 0;
-    for (; count < batch_.size() && next < end_; ++count) {
+    for (; count < batch_.size() && next < end; ++count) {
       const std::size_t key_bytes = get_size(next);
       const std::size_t value_bytes = get_size(next);
+      if (static_cast<std::ptrdiff_t>(key_bytes + value_bytes) > end - next) [[unlikely]]
+        throw_overrun();
       batch_[count] = {{next, key_bytes}, {next + key_bytes, value_bytes}};
       next += key_bytes + value_bytes;
     }
     next_ = next;
     return {batch_.data(), count};
-  }
-
- private:
-  void load_block_or_blame() {
-    try {
-      load_block();
-    } catch (const Error& error) {
-      if (run_.segment) throw DamagedSegment(error.what(), *run_.segment);
-      throw;
-    }
   }
 
   void load_block() {
@@ -101,7 +114,7 @@ class RunReader final : public RecordSource {
     }
     const BlockHeader header = header_;
     const std::uint64_t end = offset_ + sizeof header + header.stored_bytes;
-    if (header.stored_bytes == 0 || end > run_.range.length) throw_damaged();
+    if (!has_possible_sizes(header) || end > run_.range.length) throw_damaged();
     // The next block's header comes with the same read.
     const std::size_t extra_bytes = end < run_.range.length ? sizeof header_ : 0;
     char* records = stored_.hold(header.stored_bytes + extra_bytes);
@@ -127,6 +140,11 @@ class RunReader final : public RecordSource {
 
   [[noreturn]] void throw_damaged() const {
     throw Error(fmt::format("the block at byte {} of {} is cut short or fails its checksum",
+                            run_.range.offset + offset_, run_.range.path));
+  }
+
+  [[noreturn]] void throw_overrun() const {
+    throw Error(fmt::format("the block that ends at byte {} of {} is shorter than its records",
                             run_.range.offset + offset_, run_.range.path));
   }
 
