@@ -76,7 +76,7 @@ RowReader::RowReader(std::string path) : path_(std::move(path)), text_(read_file
         "{} is UTF-16 or not text; save it as CSV in UTF-8, or convert it with `iconv -f UTF-16 -t UTF-8`",
         path_));
   }
-  offset_ = text_.size() - without_bom(text_).size();
+  text_.erase(0, text_.size() - without_bom(text_).size());
   separator_ = find_separator(text_);
   decimal_comma_ = separator_ != ',' && has_decimal_comma(text_);
 }

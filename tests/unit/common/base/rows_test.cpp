@@ -39,6 +39,10 @@ TEST(RowReader, ReadsATableHoweverItWasSaved) {
   }
 }
 
+TEST(RowReader, AByteOrderMarkOnAnEmptyLineDoesNotSwayTheSeparator) {
+  EXPECT_THAT(read_pairs("\xEF\xBB\xBF\nRuns\n# none failed\nstart_s,end_s\n1,2\n"), ElementsAre(1, 2));
+}
+
 TEST(RowReader, NamesTheLineAndTheCause) {
   using namespace std::string_view_literals;
   const std::vector<std::pair<std::string_view, std::string>> cases = {
