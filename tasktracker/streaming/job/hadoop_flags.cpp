@@ -134,6 +134,10 @@ Shipped shipped_from_uri(std::string_view uri, bool unpack) {
   if (uri.find(' ') != std::string_view::npos) {
     throw UsageError(fmt::format("'{}' is read as a URI, so write each space in it as %20", uri));
   }
+  if (uri.find("%00") != std::string_view::npos) {
+    throw UsageError(
+        fmt::format("'{}' holds %00, which no file's name can; write a percent sign as %25", uri));
+  }
   const std::size_t hash = uri.find('#');
   Shipped shipped{.path = percent_decoded(without_file_scheme(uri.substr(0, hash))), .unpack = unpack};
   storage::refuse_unless_local(shipped.path, "shipped file");
