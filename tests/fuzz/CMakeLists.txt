@@ -1,0 +1,59 @@
+option(FORMIC_FUZZ "Build the libFuzzer programs; the fuzz preset has the flags that they need" OFF)
+
+# formic_fuzz_target(NAME SOURCES file... LINK lib... LIBRARIES lib...): the target in NAME.cpp.
+#
+# The program fuzz_NAME is made from SOURCES and LINK, so that little is compiled with instrumentation.
+# In any other build NAME.cpp is part of fuzz_test, which links the LIBRARIES that hold those sources.
+function(formic_fuzz_target name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LINK;LIBRARIES" ${ARGN})
+  list(TRANSFORM arg_SOURCES PREPEND ${PROJECT_SOURCE_DIR}/)
+  if(FORMIC_FUZZ)
+    add_executable(fuzz_${name} ${name}.cpp libfuzzer_entry.cpp ${arg_SOURCES})
+    target_compile_definitions(fuzz_${name} PRIVATE FORMIC_FUZZ_TARGET=${name})
+    target_link_libraries(fuzz_${name} PRIVATE formic_fuzz_scratch formic_model ${arg_LINK})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name})
+  else()
+    target_link_libraries(fuzz_test PRIVATE ${arg_LINK} ${arg_LIBRARIES})
+  endif()
+endfunction()
+
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/tasktracker/runtime/include)
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/common/wire)
+
+if(FORMIC_FUZZ)
+  add_custom_target(fuzzers)
+  add_library(formic_fuzz_scratch STATIC ../support/temp_folder.cpp)
+  target_link_libraries(formic_fuzz_scratch PUBLIC formic_base)
+  # The generated schemas too need what cursor.h does for Clang.
+  target_compile_options(formic_wire PRIVATE -include ${PROJECT_SOURCE_DIR}/common/wire/cursor.h)
+else()
+  formic_test(fuzz_test ${CMAKE_CURRENT_SOURCE_DIR})
+  # The entry is unused here, but is compiled so that the linter sees it.
+  target_compile_definitions(fuzz_test PRIVATE FORMIC_FUZZ_TARGET=traces)
+endif()
+
+formic_fuzz_target(messages LINK formic_wire CapnProto::capnp)
+
+formic_fuzz_target(shuffle_blocks
+  SOURCES
+    tasktracker/runtime/map_output.cpp tasktracker/runtime/run_file.cpp
+    tasktracker/shuffle/folder.cpp tasktracker/shuffle/protocol.cpp
+    tasktracker/shuffle/state_messages.cpp tasktracker/shuffle/tree.cpp
+  LINK PkgConfig::lz4 PkgConfig::xxhash
+  LIBRARIES formic_runtime formic_shuffle)
+
+formic_fuzz_target(streaming_options
+  SOURCES
+    common/storage/local_paths.cpp tasktracker/streaming/child/command_words.cpp
+    tasktracker/streaming/job/conf_file.cpp tasktracker/streaming/job/hadoop_flags.cpp
+    tasktracker/streaming/job/job_conf.cpp tasktracker/streaming/job/properties.cpp
+    tasktracker/streaming/keys/aggregate.cpp tasktracker/streaming/keys/java_text.cpp
+    tasktracker/streaming/keys/key_fields.cpp tasktracker/streaming/keys/key_order.cpp
+    tasktracker/streaming/keys/partitioner.cpp
+  LINK EXPAT::EXPAT
+  LIBRARIES formic_streaming)
+
+formic_fuzz_target(traces
+  SOURCES jobtracker/policy/planner/matrix_file.cpp jobtracker/sim/traces.cpp
+  LIBRARIES formic_sim)
