@@ -48,12 +48,15 @@ AttemptId take_attempt_id(State& state) {
   return state.next_attempt++;
 }
 
-void open_job(State& state, Job& job, WorkerId worker) {
+void involve(State& state, Job& job, WorkerId worker) {
   job.workers.insert(worker);
   state.workers[worker].jobs.insert(job.id());
-  if (state.workers[worker].opened.insert(job.id()).second) {
-    state.order(worker, OpenJob{job.id(), {job.submission, &job.spec()}});
-  }
+}
+
+void open_job(State& state, Job& job, WorkerId worker) {
+  if (!state.workers[worker].opened.insert(job.id()).second) return;
+  involve(state, job, worker);
+  state.order(worker, OpenJob{job.id(), {job.submission, &job.spec()}});
 }
 
 void launch(State& state, Job& job, const TaskId& task, WorkerId worker, std::string reason,
@@ -91,14 +94,14 @@ void track_attempt(State& state, Job& job, AttemptRecord record, WorkerId worker
   }
 
   job.report.state = JobState::running;
-  job.attempts.insert(id);
-  job.workers.insert(worker);
   Worker& host = state.workers[worker];
-  host.jobs.insert(job.id());
   host.attempts.push_back(id);
   ++host.queued;
-  state.attempts.emplace(id,
-                         Attempt{std::move(record), worker, stage.spec().need, state.lanes[job.lane].queue});
+  state.attempts.emplace(id, Attempt{.record = std::move(record),
+                                     .worker = worker,
+                                     .need = stage.spec().need,
+                                     .queue = state.lanes[job.lane].queue,
+                                     .in_job = job.attempts.insert(job.attempts.end(), id)});
 }
 
 void begin_queued(State& state, WorkerId worker) {
@@ -178,7 +181,7 @@ void release_attempt(State& state, AttemptId id) {
   }
   std::erase(host.attempts, id);
   if (const auto job = state.jobs.find(attempt.record.task.job); job != state.jobs.end()) {
-    job->second.attempts.erase(id);
+    job->second.attempts.erase(attempt.in_job);
   }
   state.attempts.erase(found);
   state.round_due = true;

@@ -11,6 +11,9 @@ void launch(State& state, Job& job, const TaskId& task, WorkerId worker, std::st
 
 AttemptId take_attempt_id(State& state);
 
+/// Has the worker told of the job's end.
+void involve(State& state, Job& job, WorkerId worker);
+
 /// Makes sure that the worker knows the job, and will be told of its end.
 void open_job(State& state, Job& job, WorkerId worker);
 

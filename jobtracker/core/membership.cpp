@@ -164,8 +164,7 @@ std::variant<WorkerId, Refusal> join_worker(State& state, const Join& join) {
   reconcile_outputs(state, id, join.outputs);
   for (const JobId job : join.jobs) {
     if (const auto open = state.jobs.find(job); open != state.jobs.end()) {
-      open->second.workers.insert(id);
-      worker.jobs.insert(job);
+      involve(state, open->second, id);
     } else {
       state.order(id, CloseJob{job});
     }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/base/prefetch.h"
 #include "jobtracker/core/attempts.h"
 #include "jobtracker/core/estimates.h"
 #include "jobtracker/core/exclusions.h"
@@ -155,9 +156,11 @@ void conclude(State& state, Attempt& attempt, const AttemptReport& report) {
 
 void take_report(State& state, WorkerId worker, const AttemptReport& report) {
   if (state.copies.contains(report.attempt)) return copy_ended(state, worker, report);
+  prefetch(state.workers[worker]);
   const auto found = state.attempts.find(report.attempt);
   if (found == state.attempts.end() || found->second.worker != worker) return;
   Attempt& attempt = found->second;
+  prefetch(attempt);
   const TaskId task = attempt.record.task;
   if (!attempt.stopping) {
     conclude(state, attempt, report);

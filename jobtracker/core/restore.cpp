@@ -50,8 +50,7 @@ WorkerId worker_of(const State& state, const Job& job, const AttemptRecord& reco
 void replay(State& state, Job& job, const AttemptRecord& record) {
   const WorkerId worker = worker_of(state, job, record);
   job.report.state = JobState::running;
-  job.workers.insert(worker);
-  state.workers[worker].jobs.insert(job.id());
+  involve(state, job, worker);
   Task& task = job.stages[record.task.stage].task(record.task.index);
   task.attempts_made = std::max(task.attempts_made, record.number);
   if (job.spec().state) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <optional>
@@ -54,6 +55,7 @@ struct Attempt {
   double expected_s = 0;           ///< This and the rest are for its policy::Outcome, and set by its report.
   double transfer_s = 0;
   HostLoad background;
+  std::list<AttemptId>::iterator in_job;  ///< Its place in Job::attempts, while its job is open.
 };
 
 /// The outputs of a job's maps on one worker. They are all done, or all suspended.
@@ -118,7 +120,7 @@ struct Job {
   std::array<std::map<WorkerId, Exclusion>, 2> exclusions;  ///< By stage.
 
   std::uint64_t ready_count = 0;  ///< As counted in its lane.
-  std::set<AttemptId> attempts;
+  std::list<AttemptId> attempts;
   std::set<WorkerId> workers;
 
   std::map<WorkerId, Holding> holdings;

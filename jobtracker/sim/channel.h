@@ -1,7 +1,7 @@
 #pragma once
 
-#include <deque>
 #include <functional>
+#include <list>
 
 #include "jobtracker/sim/clock.h"
 
@@ -43,7 +43,7 @@ class Channel {
 
   Clock& clock_;
   bool open_ = true;
-  std::deque<Message> in_flight_;
+  std::list<Message> in_flight_;  ///< Mostly empty, and then it holds no memory.
 };
 
 }  // namespace formic::sim

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <vector>
 
 namespace formic::sim {
@@ -11,7 +12,7 @@ class Clock {
  public:
   [[nodiscard]] double now_s() const { return now_s_; }
   /// kNever if nothing is to happen.
-  [[nodiscard]] double next_s() const;
+  [[nodiscard]] double next_s();
 
   /// Nothing is kept for kNever.
   void at(double time_s, std::function<void()> action);
@@ -31,9 +32,14 @@ class Clock {
     }
   };
 
+  void take_up_next_second();
+
   double now_s_ = 0;
   std::uint64_t next_order_ = 0;
+  /// Only the events of one second are sorted, so an event costs the same however many lie ahead.
   std::vector<Event> heap_;
+  double heap_second_ = 0;                      ///< The heap has every event up to this second's end.
+  std::map<double, std::vector<Event>> later_;  ///< By whole second.
 };
 
 }  // namespace formic::sim

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/base/overloaded.h"
+#include "common/base/prefetch.h"
 #include "common/config/settings_file.h"
 
 namespace formic::sim {
@@ -82,10 +83,15 @@ void Cluster::flush() {
       arrivals_.ended(job(end->report.id), end->report);
     } else if (const auto* attempt = std::get_if<AttemptRecord>(&record)) {
       if (attempt->state == AttemptState::running) continue;
-      run_.add_attempt(*attempt, job(attempt->task.job), nodes_by_name_.at(attempt->worker)->group);
+      run_.add_attempt(*attempt, job(attempt->task.job), node_of(*attempt).group);
     }
   }
   carry_out(effects);
+}
+
+const Cluster::Node& Cluster::node_of(const AttemptRecord& attempt) const {
+  const bool just_reported = !unacknowledged_.empty() && unacknowledged_.back().second == attempt.id;
+  return just_reported ? *unacknowledged_.back().first : *nodes_by_name_.at(attempt.worker);
 }
 
 void Cluster::carry_out(core::Effects& effects) {
@@ -146,6 +152,7 @@ double Cluster::delay_s(const Node& node) {
 
 void Cluster::send(std::size_t worker, const AttemptReport& report) {
   Node& node = nodes_[worker];
+  prefetch(node);
   const auto deliver = [this, &node, report] {
     if (!node.in_session) return;
     core_->attempt_reported(*node.id, report, context_.clock.now_s());
@@ -180,6 +187,7 @@ void Cluster::accept(Node& node, const Join& join) {
   node.in_session = true;
   node.silent_since_s.reset();
   ++node.silences;
+  if (*node.id >= nodes_by_id_.size()) nodes_by_id_.resize(std::size_t{*node.id} + 1);
   nodes_by_id_[*node.id] = &node;
   node.worker.beat_soon();
   for (const AttemptReport& report : join.finished) unacknowledged_.emplace_back(&node, report.attempt);

@@ -54,6 +54,7 @@ class Cluster final : private Surroundings {
   void beat(std::size_t worker, std::vector<AttemptProgress> progress, const HostLoad& load) override;
   void crash(std::size_t worker, bool disk_lost) override;
 
+  [[nodiscard]] const Node& node_of(const AttemptRecord& attempt) const;
   double delay_s(const Node& node);
   void connect(Node& node);
   void accept(Node& node, const Join& join);
@@ -89,7 +90,7 @@ class Cluster final : private Surroundings {
   std::uint32_t jobtracker_kills_ = 0;
   std::uint64_t jobtracker_life_ = 0;
   std::optional<MemoryJournal> journal_;  ///< Kept only if the JobTracker is to be killed.
-  std::unordered_map<WorkerId, Node*> nodes_by_id_;
+  std::vector<Node*> nodes_by_id_;
   std::vector<std::pair<Node*, AttemptId>> unacknowledged_;
 
   std::uint64_t next_token_ = 0;

@@ -112,7 +112,7 @@ void Worker::resize(const Resize& order) {
 }
 
 void Worker::close_job(JobId job) {
-  for (const Attempt& attempt : std::deque(waiting_)) {
+  for (const Attempt& attempt : std::list(waiting_)) {
     if (attempt.launch.task.job == job) withdraw(attempt.launch.attempt);
   }
   for (auto next = running_.begin(); next != running_.end();) {
@@ -176,7 +176,7 @@ void Worker::beat() {
 }
 
 void Worker::abandon_commands() {
-  for (const Attempt& attempt : std::deque(waiting_)) withdraw(attempt.launch.attempt);
+  for (const Attempt& attempt : std::list(waiting_)) withdraw(attempt.launch.attempt);
   for (auto next = running_.begin(); next != running_.end();) {
     const auto& [id, attempt] = *next++;
     if (!attempt.stage.idempotent || attempt.job->shape->state) end(id, Ending::abandoned);

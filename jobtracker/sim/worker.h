@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <list>
 #include <map>
 
 #include "jobtracker/sim/clock.h"
@@ -97,7 +97,7 @@ class Worker {
   bool disk_intact_ = true;
   Disk disk_;
   std::map<JobId, std::shared_ptr<const JobSpec>> jobs_;
-  std::deque<Attempt> waiting_;
+  std::list<Attempt> waiting_;
   std::map<AttemptId, Attempt> running_;
   std::map<AttemptId, TaskId> copies_;
   std::map<AttemptId, AttemptReport> finished_;

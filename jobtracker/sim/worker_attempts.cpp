@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/base/prefetch.h"
 #include "common/base/random.h"
 #include "jobtracker/sim/worker.h"
 
@@ -67,8 +68,11 @@ double Worker::saved_work_s(const Attempt& attempt) {
 void Worker::wake_at(Attempt& attempt, double due_s) {
   attempt.due_s = due_s;
   context_.clock.at(due_s, [this, id = attempt.launch.attempt] {
+    prefetch(*this);
+    prefetch(host_);
     const auto found = running_.find(id);
     if (found == running_.end() || frozen_since_s_ || found->second.due_s > context_.clock.now_s()) return;
+    prefetch(found->second);
     step(found->second);
     begin_waiting();
   });

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "jobtracker/policy/trust_acosa/appraiser.h"
+#include "jobtracker/policy/trust_acosa/cluster_sample.h"
 
 namespace formic::policy::acosa {
 
@@ -23,7 +23,8 @@ struct Advice {
 /// always good enough.
 class Patience {
  public:
-  Patience(const Appraiser& appraiser, const Options& options) : appraiser_(appraiser), options_(options) {}
+  Patience(const Appraiser& appraiser, const Options& options)
+      : appraiser_(appraiser), options_(options), sample_(appraiser, options.sample) {}
 
   /// `ahead` counts the tasks that already wait for a better worker.
   Advice advise(const Round& round, const ReadyTask& task, const Appraisal& offered, std::size_t ahead);
@@ -36,16 +37,10 @@ class Patience {
     double until_s = 0;
   };
 
-  void draw_sample(const Round& round, const ReadyTask& task);
-  [[nodiscard]] bool distrusts(const Appraisal& offered) const;
-  /// How many such tasks the cluster's busy workers could take for less than `cost_s`, the wait included.
-  [[nodiscard]] double better_starts(const Round& round, const ReadyTask& task, double cost_s) const;
-
   const Appraiser& appraiser_;
   Options options_;
-  std::vector<Appraisal> sample_;
+  ClusterSample sample_;
   Refusal refusal_;
-  std::size_t draws_ = 0;
 };
 
 }  // namespace formic::policy::acosa
