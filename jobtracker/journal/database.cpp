@@ -36,7 +36,7 @@ std::string_view Row::bytes(int column) const {
 void Database::Close::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
 void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
 
-Database::Database(std::string path, Access access) : path_(std::move(path)) {
+Database::Database(std::string path, Access access, Disk disk) : path_(std::move(path)), disk_(disk) {
   constexpr std::array kFlags{SQLITE_OPEN_READONLY, SQLITE_OPEN_READWRITE,
                               SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE};
   // SQLite would take an empty file for a new database, and delete its log.
@@ -44,12 +44,18 @@ Database::Database(std::string path, Access access) : path_(std::move(path)) {
   if (access != Access::create && ::stat(path_.c_str(), &status) == 0 && status.st_size == 0) {
     throw_damaged("it is empty");
   }
+  if (disk == Disk::network && access == Access::write) claim_.emplace(path_, this_host());
+  const bool lockless = disk == Disk::network && access == Access::read;
   sqlite3* connection = nullptr;
-  const int code = sqlite3_open_v2(
-      path_.c_str(), &connection, kFlags.at(static_cast<std::size_t>(access)) | SQLITE_OPEN_NOMUTEX, nullptr);
+  const int code = sqlite3_open_v2(path_.c_str(), &connection,
+                                   kFlags.at(static_cast<std::size_t>(access)) | SQLITE_OPEN_NOMUTEX,
+                                   lockless ? "unix-none" : nullptr);
   connection_.reset(connection);
   check(code);
   sqlite3_busy_timeout(connection, kLockPatienceMs);
+  if (lockless) checkpoint_on_close(false);
+  // Set before the first access, it keeps the log's index on the heap and not in a mapped file.
+  if (disk == Disk::network) execute("PRAGMA locking_mode = EXCLUSIVE");
 }
 
 void Database::throw_damaged(std::string_view fault) const { journal::throw_damaged(path_, fault); }
@@ -67,6 +73,7 @@ void Database::check(int code) const {
   } else if ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && system_code != 0) {
     cause += ": " + std::generic_category().message(system_code);
   }
+  if (disk_ == Disk::network && code != SQLITE_FULL) cause += fmt::format("; {}", kNetworkRemedy);
   throw Error(fmt::format("cannot use the journal {}: {}", path_, cause));
 }
 

@@ -3,10 +3,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 #include <variant>
+
+#include "jobtracker/journal/network_disk.h"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -33,7 +36,10 @@ class Database {
   /// Returns whether it wants more rows.
   using Visit = std::function<bool(const Row& row)>;
 
-  Database(std::string path, Access access);
+  Database(const std::string& path, Access access) : Database(path, access, disk_of(path)) {}
+  /// On a network disk it shares no memory with other connections, and only one may write. A reader there
+  /// takes no lock and changes nothing, so it is meant for a journal that nobody is writing.
+  Database(std::string path, Access access, Disk disk);
 
   [[nodiscard]] const std::string& path() const { return path_; }
 
@@ -61,6 +67,8 @@ class Database {
   void check(int code) const;
 
   std::string path_;
+  Disk disk_;
+  std::optional<HostClaim> claim_;  ///< Before the connection, so that it outlasts it.
   std::unique_ptr<sqlite3, Close> connection_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };
