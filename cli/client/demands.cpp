@@ -41,31 +41,6 @@ void apply_choices(const Arguments& arguments, Terms& terms) {
   }
 }
 
-void apply_labels(const Arguments& arguments, std::vector<std::string>& labels) {
-  if (arguments.has("--label")) labels.clear();
-  for (const std::string& list : arguments.texts("--label")) {
-    for (const std::string_view label : split(list, ',')) {
-      if (!config::is_plain_name(label)) {
-        throw UsageError(fmt::format("--label must be letters, digits, '_', '-' and '.', not '{}'", label));
-      }
-      labels.emplace_back(label);
-    }
-  }
-}
-
-void apply_counted(const Arguments& arguments, Resources& need) {
-  for (const auto& [name, text] : arguments.pairs("--resource")) {
-    const std::uint32_t count = parse_number<std::uint32_t>(text).value_or(0);
-    if (!config::is_plain_name(name) || count == 0 || count > kMaxCounted) {
-      throw UsageError(
-          fmt::format("--resource must be a name and a count from 1 to {}, such as gpu=1, not '{}={}'",
-                      kMaxCounted, name, text));
-    }
-    std::erase_if(need.counted, [&name = name](const Counted& some) { return some.name == name; });
-    need += {.slots = 0, .counted = {{name, count}}};
-  }
-}
-
 /// `written` says that each task writes there.
 std::string path_template(const Arguments& arguments, std::string_view flag, const Submission& submission,
                           bool written) {
@@ -116,6 +91,31 @@ void apply_state(const Arguments& arguments, Submission& submission) {
 }
 
 }  // namespace
+
+void apply_labels(const Arguments& arguments, std::vector<std::string>& labels) {
+  if (arguments.has("--label")) labels.clear();
+  for (const std::string& list : arguments.texts("--label")) {
+    for (const std::string_view label : split(list, ',')) {
+      if (!config::is_plain_name(label)) {
+        throw UsageError(fmt::format("--label must be letters, digits, '_', '-' and '.', not '{}'", label));
+      }
+      labels.emplace_back(label);
+    }
+  }
+}
+
+void apply_counted(const Arguments& arguments, Resources& need) {
+  for (const auto& [name, text] : arguments.pairs("--resource")) {
+    const std::uint32_t count = parse_number<std::uint32_t>(text).value_or(0);
+    if (!config::is_plain_name(name) || count == 0 || count > kMaxCounted) {
+      throw UsageError(
+          fmt::format("--resource must be a name and a count from 1 to {}, such as gpu=1, not '{}={}'",
+                      kMaxCounted, name, text));
+    }
+    std::erase_if(need.counted, [&name = name](const Counted& some) { return some.name == name; });
+    need += {.slots = 0, .counted = {{name, count}}};
+  }
+}
 
 std::vector<Flag> terms_flags() {
   return {{"--priority", "N", "within its queue, higher ones come first (default: 0)"},

@@ -1,0 +1,3 @@
+formic_library(alloc
+  PUBLIC formic_config formic_logging formic_net
+  PRIVATE formic_link formic_printable formic_process)

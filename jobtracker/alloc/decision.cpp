@@ -1,0 +1,264 @@
+#include "jobtracker/alloc/decision.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/base/units.h"
+#include "common/config/settings_file.h"
+
+namespace formic::alloc {
+namespace {
+
+using Stage = SlurmJob::Stage;
+using Workers = std::vector<const WorkerReport*>;
+
+constexpr double kSoonestLookS = 2;
+constexpr double kLatestLookS = 60;
+/// A job whose sbatch was cut short has shown up by then, if it ever does.
+constexpr double kLateJobS = 300;
+/// A backlog that is gone by then was only on its way to workers that are present.
+constexpr double kSteadyDemandS = 0.5;
+/// Workers that stay idle so long beside waiting tasks are of no use to them, and hold a place.
+constexpr double kUselessS = 30;
+/// Longer than its workers would wait, so that they end it themselves and say why.
+constexpr double kDesertedS = 2 * kGiveUpS;
+constexpr double kRetryAfterFailureS = 3;
+
+void enter(Allocation& allocation, Phase phase, double now_s) {
+  if (allocation.phase == phase) return;
+  allocation.phase = phase;
+  allocation.since_s = now_s;
+  if (phase < Phase::ending) allocation.note.clear();
+}
+
+Workers workers_in(const Allocation& allocation, const Facts& facts) {
+  Workers found;
+  for (const WorkerReport& worker : facts.workers) {
+    if (worker.allocation == allocation.id) found.push_back(&worker);
+  }
+  return found;
+}
+
+/// Workers that are asked for and not present.
+std::uint64_t coming_workers(const Queue& queue) {
+  return std::uint64_t{queue.count(Phase::pending, Phase::starting)} * queue.spec.nodes;
+}
+
+/// One call of `decide`.
+class Round {
+ public:
+  Round(Queue& queue, const Facts& facts) : queue_(queue), facts_(facts), now_s_(facts.now_s) {}
+
+  Steps run() {
+    if (queue_.wanted != (facts_.wanted_workers > 0)) {
+      queue_.wanted = !queue_.wanted;
+      queue_.wanted_changed_s = now_s_;
+    }
+    if (facts_.jobs) adopt_unknown(*facts_.jobs);
+    for (Allocation& allocation : queue_.allocations) {
+      if (allocation.phase < Phase::ending) follow_workers(allocation);
+      if (allocation.phase != Phase::ended && facts_.jobs) follow_slurm(allocation, *facts_.jobs);
+    }
+    forget_oldest();
+    if (should_submit()) {
+      steps_.submit = queue_.unsure = true;
+      queue_.submitted_s = now_s_;
+    }
+    return std::move(steps_);
+  }
+
+ private:
+  void adopt_unknown(const std::vector<SlurmJob>& jobs) {
+    queue_.unsure = false;
+    for (const SlurmJob& job : jobs) {
+      if (job.stage < Stage::completing &&
+          std::ranges::count(queue_.allocations, job.id, &Allocation::id) == 0)
+        queue_.allocations.push_back({.id = job.id, .since_s = now_s_});
+    }
+  }
+
+  void follow_slurm(Allocation& allocation, const std::vector<SlurmJob>& jobs) {
+    const auto job = std::ranges::find(jobs, allocation.id, &SlurmJob::id);
+    if (job == jobs.end() || job->stage == Stage::ended) {
+      return end(allocation, job == jobs.end() ? "unknown to Slurm" : job->note);
+    }
+    if (allocation.phase == Phase::pending) {
+      allocation.note = job->note;
+      if (job->stage != Stage::pending) enter(allocation, Phase::starting, now_s_);
+    }
+    const bool cancel_was_lost = allocation.phase == Phase::ending && allocation.since_s != now_s_;
+    if (cancel_was_lost && job->stage != Stage::completing) steps_.cancels.push_back(allocation.id);
+  }
+
+  void end(Allocation& allocation, const std::string& how) {
+    if (allocation.phase != Phase::ending) {
+      allocation.note = how;
+      if (allocation.joined_s == 0) {
+        blame(allocation, fmt::format("ended ({}) before a worker joined", how));
+      } else if (!allocation.worked && queue_.wanted) {
+        blame(allocation, fmt::format("ended ({}) before its workers took a task", how));
+      }
+    }
+    enter(allocation, Phase::ended, now_s_);
+  }
+
+  void follow_workers(Allocation& allocation) {
+    const Workers workers = workers_in(allocation, facts_);
+    if (workers.empty()) return await_workers(allocation);
+    if (allocation.phase < Phase::running) enter(allocation, Phase::running, now_s_);
+    if (allocation.joined_s == 0) allocation.joined_s = now_s_;
+    double idle_s = workers.front()->idle_s;
+    for (const WorkerReport* worker : workers) {
+      idle_s = std::min(idle_s, worker->idle_s);
+      Resources& largest = queue_.largest_seen;
+      largest.slots = std::max(largest.slots, worker->capacity.slots);
+      largest.memory_bytes = std::max(largest.memory_bytes, worker->capacity.memory_bytes);
+    }
+    if (idle_s == 0 && !std::exchange(allocation.worked, true)) clear_failures();
+    release_if_idle(allocation, workers, idle_s);
+  }
+
+  void clear_failures() {
+    if (queue_.is_paused()) return;
+    queue_.failures = 0;
+    queue_.failure.clear();
+  }
+
+  void await_workers(Allocation& allocation) {
+    if (allocation.phase == Phase::pending) {
+      const double unwanted_s = now_s_ - std::max(queue_.wanted_changed_s, allocation.since_s);
+      if (!queue_.wanted && unwanted_s >= queue_.spec.idle_s) give_up(allocation, "no longer needed");
+      return;
+    }
+    enter(allocation, Phase::starting, now_s_);
+    if (now_s_ - allocation.since_s < kDesertedS) return;
+    blame(allocation, fmt::format("had no worker for {}", format_seconds(kDesertedS)));
+    give_up(allocation, "no worker");
+  }
+
+  /// A task may reach a worker until it is drained, so only one that is idle after that can go.
+  void release_if_idle(Allocation& allocation, const Workers& workers, double idle_s) {
+    const double wanted_s = queue_.wanted ? now_s_ - queue_.wanted_changed_s : 0;
+    const bool useless = std::min(idle_s, wanted_s) >= kUselessS;
+    if (idle_s == 0 || (idle_s < queue_.spec.idle_s && !useless)) {
+      if (allocation.phase != Phase::draining) return;
+      for (const WorkerReport* worker : workers) steps_.drains.push_back({worker->name, false});
+      return enter(allocation, Phase::running, now_s_);
+    }
+    enter(allocation, Phase::draining, now_s_);
+    const std::size_t drains_before = steps_.drains.size();
+    for (const WorkerReport* worker : workers) {
+      if (worker->state != WorkerState::draining) steps_.drains.push_back({worker->name, true});
+    }
+    if (steps_.drains.size() > drains_before) return;
+    // Tasks that are shorter than a round are never seen, but they restart the count of idle time.
+    constexpr double kClockSlackS = 1;
+    const bool never_busy = !allocation.worked && idle_s + kClockSlackS >= now_s_ - allocation.joined_s;
+    if (never_busy && wanted_s > kClockSlackS) {
+      blame(allocation, "took none of the waiting tasks; `formic explain` says why they wait");
+    } else if (!never_busy) {
+      clear_failures();
+    }
+    give_up(allocation, "idle");
+  }
+
+  void give_up(Allocation& allocation, std::string why) {
+    enter(allocation, Phase::ending, now_s_);
+    allocation.note = std::move(why);
+    steps_.cancels.push_back(allocation.id);
+  }
+
+  void blame(const Allocation& allocation, std::string_view what) {
+    note_failure(queue_, fmt::format("allocation {} {}", allocation.id, what), now_s_);
+    steps_.failed = allocation.id;
+  }
+
+  void forget_oldest() {
+    std::vector<Allocation>& all = queue_.allocations;
+    const auto ended_s = [](const Allocation& one) {
+      return std::pair(one.phase != Phase::ended, one.since_s);
+    };
+    while (queue_.count(Phase::ended, Phase::ended) > kKeptAllocations) {
+      const auto oldest = std::ranges::min_element(all, {}, ended_s);
+      steps_.forgotten.push_back(oldest->id);
+      all.erase(oldest);
+    }
+  }
+
+  [[nodiscard]] bool should_submit() const {
+    const double rest_s = kRetryAfterFailureS * queue_.failures * queue_.failures;
+    return facts_.wanted_workers > coming_workers(queue_) &&
+           now_s_ - queue_.wanted_changed_s >= kSteadyDemandS && now_s_ - queue_.failed_s >= rest_s &&
+           !queue_.is_paused() && !queue_.unsure && queue_.open_count() < queue_.spec.limit &&
+           queue_.count(Phase::pending, Phase::pending) < queue_.spec.max_pending;
+  }
+
+  Queue& queue_;
+  const Facts& facts_;
+  double now_s_;
+  Steps steps_;
+};
+
+}  // namespace
+
+WorkerOffer kind_of(const Queue& queue) {
+  constexpr std::uint64_t kPlenty = std::uint64_t{1} << 50;
+  constexpr double kFastest = 1e6;
+  const auto first_known = [](auto asked, auto seen, auto plenty) {
+    return asked > 0 ? asked : (seen > 0 ? seen : plenty);
+  };
+  const Resources& asked = queue.spec.worker;
+  const Resources& seen = queue.largest_seen;
+  return {.name = queue.spec.name,
+          .capacity = {first_known(asked.slots, seen.slots, config::kMaxSlots),
+                       first_known(asked.memory_bytes, seen.memory_bytes, kPlenty), kPlenty, kPlenty,
+                       asked.counted},
+          .speed = kFastest,
+          .labels = queue.spec.labels,
+          .leaves_s = queue.spec.time_limit_s};
+}
+
+std::vector<Queue*> by_readiness(std::span<Queue> queues) {
+  std::vector<Queue*> order;
+  for (Queue& queue : queues) order.push_back(&queue);
+  std::ranges::stable_partition(order, [](const Queue* queue) {
+    return coming_workers(*queue) > 0 || (!queue->is_paused() && queue->open_count() < queue->spec.limit);
+  });
+  return order;
+}
+
+bool is_look_due(const Queue& queue, double now_s) {
+  if (queue.open_count() == 0 && !queue.unsure && queue.asked_s >= queue.submitted_s + kLateJobS)
+    return false;
+  if (queue.submitted_s == 0) return false;
+  double changed_s = queue.submitted_s;
+  for (const Allocation& allocation : queue.allocations) changed_s = std::max(changed_s, allocation.since_s);
+  const double gap_s = std::clamp((queue.asked_s - changed_s) / 2, kSoonestLookS, kLatestLookS);
+  return now_s >= queue.asked_s + gap_s || now_s < queue.asked_s;
+}
+
+Steps decide(Queue& queue, const Facts& facts) { return Round(queue, facts).run(); }
+
+void note_submitted(Queue& queue, const std::string& id, double now_s) {
+  // Slurm's ids start over if it loses its state.
+  std::erase_if(queue.allocations, [&](const Allocation& old) { return old.id == id; });
+  queue.allocations.push_back({.id = id, .since_s = now_s});
+  queue.unsure = false;
+}
+
+void note_failure(Queue& queue, std::string why, double now_s) {
+  ++queue.failures;
+  queue.failed_s = now_s;
+  queue.failure = std::move(why);
+}
+
+void note_all_cancelled(Queue& queue, const std::string& why, double now_s) {
+  for (Allocation& allocation : queue.allocations) {
+    if (allocation.phase < Phase::ending) allocation.note = why;
+    enter(allocation, Phase::ended, now_s);
+  }
+}
+
+}  // namespace formic::alloc

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/model/client_messages.h"
+#include "jobtracker/alloc/queue.h"
+
+// When to ask for an allocation and when to give one up. Nothing here does I/O or reads a clock.
+namespace formic::alloc {
+
+/// A worker gives up on a JobTracker that is away for so long.
+inline constexpr double kGiveUpS = 300;
+/// Ended allocations of a queue that are remembered, with their output.
+inline constexpr std::uint32_t kKeptAllocations = 20;
+
+/// The worker that the queue brings. What is not known yet is plentiful.
+WorkerOffer kind_of(const Queue& queue);
+
+/// The queues in the order that they should be offered tasks: first those that can bring more workers.
+std::vector<Queue*> by_readiness(std::span<Queue> queues);
+
+/// Whether to run squeue now: 2 s after a change, then ever less often, down to once a minute. Never if there
+/// can be nothing to see.
+bool is_look_due(const Queue& queue, double now_s);
+
+struct Facts {
+  double now_s = 0;
+  std::uint32_t wanted_workers = 0;
+  std::span<const WorkerReport> workers;      ///< Those that are present.
+  std::optional<std::vector<SlurmJob>> jobs;  ///< All of the queue's, if squeue has just answered.
+};
+
+struct Steps {
+  std::vector<DrainWorker> drains;
+  std::vector<std::string> cancels;
+  bool submit = false;
+  std::string failed;                  ///< An allocation whose output may explain the queue's new `failure`.
+  std::vector<std::string> forgotten;  ///< Allocations whose output can go.
+};
+
+/// Brings `queue` up to date. Store it before taking the steps. One that is lost is given again later.
+Steps decide(Queue& queue, const Facts& facts);
+
+/// The outcomes of sbatch.
+void note_submitted(Queue& queue, const std::string& id, double now_s);
+void note_failure(Queue& queue, std::string why, double now_s);
+
+void note_all_cancelled(Queue& queue, const std::string& why, double now_s);
+
+}  // namespace formic::alloc

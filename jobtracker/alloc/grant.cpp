@@ -1,0 +1,121 @@
+#include "jobtracker/alloc/grant.h"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <ctime>
+
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/config/settings_file.h"
+#include "common/process/spawn.h"
+#include "jobtracker/alloc/command.h"
+
+namespace formic::alloc {
+namespace {
+
+std::string_view value_of(std::span<const std::string> environment, std::string_view name) {
+  for (const std::string_view entry : environment) {
+    if (entry.starts_with(name) && entry.substr(name.size()).starts_with('='))
+      return entry.substr(name.size() + 1);
+  }
+  return {};
+}
+
+std::uint64_t leading_number(std::string_view text) {
+  return parse_number<std::uint32_t>(text.substr(0, text.find_first_not_of("0123456789"))).value_or(0);
+}
+
+/// `counts` is such as "2(x3),1": two on each of three nodes, then one.
+std::uint64_t count_on_node(std::string_view counts, std::uint64_t node) {
+  for (const std::string_view run : split(counts, ',')) {
+    const std::size_t times = run.find('x');
+    const std::uint64_t nodes = times == std::string_view::npos ? 1 : leading_number(run.substr(times + 1));
+    if (node < nodes) return leading_number(run);
+    node -= nodes;
+  }
+  return 0;
+}
+
+/// Slurm before 23.02 has no variable for it.
+double ask_for_end_s(const std::string& job) {
+  const auto asked_s = static_cast<double>(std::time(nullptr));
+  try {
+    const std::string answer =
+        run_slurm_command({"squeue", "--noheader", "--jobs=" + job, "--format=%i|%A|%L"});
+    // The job that heads an array is listed with the whole of it.
+    for (const std::string_view line : split(answer, '\n')) {
+      const std::vector<std::string_view> fields = split(trim(line), '|');
+      if (fields.size() != 3 || fields[1] != job || fields[0].find('[') != std::string_view::npos) continue;
+      if (const std::optional<double> left_s = parse_slurm_time(fields[2])) return asked_s + *left_s;
+    }
+  } catch (const Error& failure) {
+    fmt::print(stderr, "formic: the time left in job {} is not known: {}\n", job, failure.what());
+  }
+  return 0;
+}
+
+/// Takes the first name that no other worker of this user has on the node. The claim is an abstract socket
+/// address, which jobs share even if each has a /tmp of its own. Nothing listens on it.
+void claim_name(Grant& grant) {
+  grant.claim = Descriptor(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!grant.claim) throw_errno("open", "a socket");
+  const std::string node = grant.worker;
+  for (std::uint32_t next = 2; next <= config::kMaxSlots; ++next) {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    fmt::format("formic-{}-{}", ::getuid(), grant.worker)
+        .copy(&address.sun_path[1], sizeof address.sun_path - 1);
+    if (::bind(grant.claim.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) return;
+    if (errno != EADDRINUSE) break;
+    grant.worker = fmt::format("{}.{}", node, next);
+  }
+  throw_errno("choose a worker's name on", node);
+}
+
+}  // namespace
+
+std::optional<double> parse_slurm_time(std::string_view text) {
+  constexpr double kDayS = 86400;
+  const std::vector<std::string_view> halves = split(text, '-');
+  const std::vector<std::string_view> fields = split(halves.back(), ':');
+  const auto days = halves.size() == 1 ? std::optional(0U) : parse_number<std::uint32_t>(halves.front());
+  if (!days || halves.size() > 2 || fields.size() < 2 || fields.size() > 3) return std::nullopt;
+  double seconds = 0;
+  for (const std::string_view field : fields) {
+    const auto count = parse_number<std::uint32_t>(field);
+    if (!count) return std::nullopt;
+    seconds = 60 * seconds + *count;
+  }
+  return *days * kDayS + seconds;
+}
+
+std::optional<Grant> grant_in(std::span<const std::string> environment) {
+  const auto text = [&](std::string_view name) { return value_of(environment, name); };
+  const auto number = [&](std::string_view name) { return leading_number(text(name)); };
+  // The shell of `salloc` has the job's id, but runs on no node of it.
+  if (number("SLURM_JOB_ID") == 0 || text("SLURMD_NODENAME").empty()) return std::nullopt;
+  const std::uint64_t cpus = std::clamp<std::uint64_t>(number("SLURM_CPUS_ON_NODE"), 1, config::kMaxSlots);
+  const std::uint64_t node_mib = number("SLURM_MEM_PER_NODE");
+  const std::uint64_t memory_mib = node_mib > 0 ? node_mib : number("SLURM_MEM_PER_CPU") * cpus;
+  const std::uint64_t tasks =
+      std::max<std::uint64_t>(1, count_on_node(text("SLURM_STEP_TASKS_PER_NODE"), number("SLURM_NODEID")));
+  return Grant{.job = std::to_string(number("SLURM_JOB_ID")),
+               .worker = std::string(text("SLURMD_NODENAME")),
+               .cpus = static_cast<std::uint32_t>(std::max<std::uint64_t>(1, cpus / tasks)),
+               .memory_bytes = memory_mib * kMiB / tasks,
+               .ends_s = static_cast<double>(number("SLURM_JOB_END_TIME"))};
+}
+
+std::optional<Grant> current_grant() {
+  std::optional<Grant> grant = grant_in(process::current_environment());
+  if (!grant) return grant;
+  if (grant->ends_s == 0) grant->ends_s = ask_for_end_s(grant->job);
+  claim_name(*grant);
+  return grant;
+}
+
+}  // namespace formic::alloc

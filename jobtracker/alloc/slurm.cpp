@@ -1,0 +1,180 @@
+#include "jobtracker/alloc/slurm.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/base/error.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/printable/printable.h"
+
+namespace formic::alloc {
+namespace {
+
+struct OwnOption {
+  std::string_view name;
+  char letter;
+  std::string_view instead;  ///< The flag of `alloc add`, if there is one.
+};
+
+constexpr auto kOwnOptions = std::to_array<OwnOption>({{"--time", 't', "--time-limit"},
+                                                       {"--nodes", 'N', "--nodes"},
+                                                       {"--cpus-per-task", 'c', "--cpus"},
+                                                       {"--mem", 0, "--memory"},
+                                                       {"--job-name", 'J', "--name"},
+                                                       {"--ntasks", 'n', ""},
+                                                       {"--ntasks-per-node", 0, ""},
+                                                       {"--output", 'o', ""},
+                                                       {"--error", 'e', ""},
+                                                       {"--chdir", 'D', ""},
+                                                       {"--array", 'a', ""},
+                                                       {"--clusters", 'M', ""},
+                                                       {"--wait", 'W', ""},
+                                                       {"--quiet", 'Q', ""},
+                                                       {"--requeue", 0, ""},
+                                                       {"--wrap", 0, ""},
+                                                       {"--test-only", 0, ""}});
+
+/// sbatch takes any start of a long option's name for it.
+bool means(std::string_view word, const OwnOption& option) {
+  if (word.starts_with("--")) return option.name.starts_with(word.substr(0, word.find('=')));
+  return word.size() > 1 && word[0] == '-' && word[1] == option.letter;
+}
+
+bool is_job_id(std::string_view text) { return parse_number<std::uint64_t>(text).has_value(); }
+
+/// A state that is not known here counts as running, which keeps its job in sight.
+SlurmJob::Stage stage_of(std::string_view state) {
+  using enum SlurmJob::Stage;
+  const auto is_any = [&](std::initializer_list<std::string_view> states) {
+    return std::ranges::count(states, state) > 0;
+  };
+  if (is_any({"PENDING", "CONFIGURING", "RESV_DEL_HOLD", "REQUEUE_HOLD", "REQUEUED"})) return pending;
+  if (is_any({"COMPLETING", "STAGE_OUT"})) return completing;
+  return is_any({"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL",
+                 "DEADLINE", "OUT_OF_MEMORY", "REVOKED"})
+             ? ended
+             : running;
+}
+
+std::string shell_word(std::string_view text) {
+  std::string word = "'";
+  for (const char letter : text) {
+    if (letter == '\'') word += R"('\')";
+    word += letter;
+  }
+  return word + "'";
+}
+
+}  // namespace
+
+Slurm::Slurm(const Queue& queue, QueueFolder folder, CommandLimits limits)
+    : spec_(queue.spec),
+      folder_(std::move(folder)),
+      limits_(limits),
+      // With the path, so that a copy of the state folder does not take the original's jobs for its own.
+      job_name_(fmt::format("formic-{}-{:016x}", spec_.name, Random(queue.token).fork(folder_.path).next())) {
+}
+
+std::string Slurm::run_sbatch(std::string mode) const {
+  std::vector<std::string> argv{"sbatch",
+                                std::move(mode),
+                                "--job-name=" + job_name_,
+                                "--chdir=" + folder_.path,
+                                "--output=%j.out",
+                                "--no-requeue",
+                                fmt::format("--time={:.0f}", std::ceil(spec_.time_limit_s / 60)),
+                                fmt::format("--nodes={}", spec_.nodes),
+                                "--ntasks-per-node=1"};
+  const Resources& worker = spec_.worker;
+  argv.push_back(worker.slots > 0 ? fmt::format("--cpus-per-task={}", worker.slots) : "--exclusive");
+  if (worker.memory_bytes > 0)
+    argv.push_back(fmt::format("--mem={}M", (worker.memory_bytes + kMiB - 1) / kMiB));
+  argv.insert(argv.end(), spec_.sbatch_arguments.begin(), spec_.sbatch_arguments.end());
+  // The name again, since the last one counts.
+  argv.insert(argv.end(), {"--job-name=" + job_name_, folder_.script()});
+  return run_slurm_command(argv, limits_);
+}
+
+void Slurm::rehearse() const { [[maybe_unused]] const std::string nothing = run_sbatch("--test-only"); }
+
+std::string Slurm::submit() const {
+  const std::string output = run_sbatch("--parsable");
+  // A site's wrapper may print more than `ID` or `ID;CLUSTER`.
+  const std::string_view last = split(trim(output), '\n').back();
+  const std::string_view id = trim(last.substr(0, last.find(';')));
+  if (!is_job_id(id))
+    throw Error(fmt::format("sbatch gave no job id, but '{}'", printable(last.substr(0, kKiB))));
+  return std::string(id);
+}
+
+std::vector<std::string> Slurm::on_own_jobs(std::string program) const {
+  return {std::move(program), fmt::format("--user={}", ::getuid()), "--name=" + job_name_};
+}
+
+std::vector<SlurmJob> Slurm::jobs() const {
+  std::vector<std::string> argv = on_own_jobs("squeue");
+  argv.insert(argv.end(), {"--noheader", "--all", "--states=all", "--format=%i|%T|%r"});
+  return parse_jobs(run_slurm_command(argv, limits_));
+}
+
+void Slurm::cancel(std::span<const std::string> ids) const {
+  if (ids.empty()) return;
+  std::vector<std::string> argv = on_own_jobs("scancel");
+  argv.emplace_back("--quiet");
+  argv.insert(argv.end(), ids.begin(), ids.end());
+  run_slurm_command(argv, limits_);
+}
+
+void Slurm::cancel_all() const { run_slurm_command(on_own_jobs("scancel"), limits_); }
+
+std::string script_for(std::span<const std::string> command) {
+  std::string script =
+      "#!/bin/sh\n"
+      "# Written by `formic alloc add`. A worker that ends does not end the others.\n"
+      "exec srun --ntasks-per-node=1 --cpu-bind=none --export=ALL --kill-on-bad-exit=0 --wait=0";
+  for (const std::string& word : command) script += " " + shell_word(word);
+  return script + "\n";
+}
+
+void check_sbatch_arguments(std::span<const std::string> words) {
+  constexpr std::size_t kMaxBytes = 16 * kKiB;
+  std::size_t bytes = 0;
+  for (const std::string& word : words) {
+    bytes += word.size() + 1;
+    if (bytes > kMaxBytes) throw UsageError("sbatch's arguments may take " + format_bytes(kMaxBytes));
+    if (printable(word) != word)
+      throw UsageError(fmt::format("'{}' is not plain UTF-8 text", printable(word)));
+    if (word == ":" || word == "--" || !words.front().starts_with('-')) {
+      throw UsageError(fmt::format("unexpected argument '{}'; only sbatch's options may follow `--`", word));
+    }
+    for (const OwnOption& option : kOwnOptions) {
+      if (!means(word, option)) continue;
+      throw UsageError(
+          option.instead.empty()
+              ? fmt::format("sbatch's {} cannot be used for an allocation queue", option.name)
+              : fmt::format("give {} before `--`, in place of sbatch's {}", option.instead, option.name));
+    }
+  }
+}
+
+std::vector<SlurmJob> parse_jobs(std::string_view text) {
+  std::vector<SlurmJob> jobs;
+  for (const std::string_view line : split(text, '\n')) {
+    const std::vector<std::string_view> fields = split(trim(line), '|');
+    if (!is_job_id(fields.front())) continue;  // A site's banner.
+    if (fields.size() < 3) throw Error(fmt::format("squeue printed '{}'", printable(line.substr(0, kKiB))));
+    constexpr std::size_t kMaxNoteBytes = 64;
+    const SlurmJob::Stage stage = stage_of(fields[1]);
+    const std::string_view note = stage == SlurmJob::Stage::pending ? fields[2] : fields[1];
+    jobs.push_back(
+        {std::string(fields[0]), stage, note == "None" ? "" : printable(note.substr(0, kMaxNoteBytes))});
+  }
+  return jobs;
+}
+
+}  // namespace formic::alloc

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "jobtracker/alloc/command.h"
+#include "jobtracker/alloc/queue.h"
+
+namespace formic::alloc {
+
+/// A queue's files, in a folder that the nodes must see.
+struct QueueFolder {
+  std::string path;
+
+  [[nodiscard]] std::string script() const { return path + "/worker.sh"; }
+  [[nodiscard]] std::string output(const std::string& id) const { return path + "/" + id + ".out"; }
+};
+
+/// A queue's jobs in Slurm. They are known by their name, so none is missed for want of its id, and no other
+/// job is touched. Failures throw Error.
+class Slurm {
+ public:
+  Slurm(const Queue& queue, QueueFolder folder, CommandLimits limits = {});
+
+  [[nodiscard]] const std::string& job_name() const { return job_name_; }
+
+  /// Has Slurm check the request, and submits nothing.
+  void rehearse() const;
+  /// Returns the job's id. A job may have been made even if it throws.
+  [[nodiscard]] std::string submit() const;
+  /// With those that ended in the last few minutes.
+  [[nodiscard]] std::vector<SlurmJob> jobs() const;
+  void cancel(std::span<const std::string> ids) const;
+  void cancel_all() const;
+
+ private:
+  [[nodiscard]] std::string run_sbatch(std::string mode) const;
+  [[nodiscard]] std::vector<std::string> on_own_jobs(std::string program) const;
+
+  QueueSpec spec_;
+  QueueFolder folder_;
+  CommandLimits limits_;
+  std::string job_name_;
+};
+
+/// A batch script that runs `command` once on each node.
+std::string script_for(std::span<const std::string> command);
+
+/// Throws UsageError for a word that would undo what Formic itself tells sbatch.
+void check_sbatch_arguments(std::span<const std::string> words);
+
+/// Reads lines of `ID|STATE|REASON`. Throws Error if one is cut short, since a job may then be missing.
+std::vector<SlurmJob> parse_jobs(std::string_view text);
+
+}  // namespace formic::alloc

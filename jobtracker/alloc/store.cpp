@@ -1,0 +1,172 @@
+#include "jobtracker/alloc/store.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/config/settings_file.h"
+#include "common/printable/printable.h"
+
+namespace formic::alloc {
+namespace {
+
+constexpr std::uint32_t kFormatVersion = 1;
+constexpr std::uint64_t kMaxFileBytes = 16 * kMiB;
+
+/// Made printable first, since TOML holds only UTF-8.
+std::string toml_text(std::string_view text) {
+  std::string escaped;
+  for (const char letter : printable_lines(text)) {
+    if (letter == '"' || letter == '\\' || letter == '\n') escaped += '\\';
+    escaped += letter == '\n' ? 'n' : letter;
+  }
+  return fmt::format("\"{}\"", escaped);
+}
+
+std::string toml_list(std::vector<std::string> texts) {
+  for (std::string& text : texts) text = toml_text(text);
+  return fmt::format("[{}]", fmt::join(texts, ", "));
+}
+
+std::string to_toml(const Queue& queue) {
+  const QueueSpec& spec = queue.spec;
+  std::string text = fmt::format(
+      "\n[[queues]]\nname = {}\nlimit = {}\nmax_pending = {}\nnodes = {}\ntime_limit_s = {}\nidle_s = {}\n"
+      "cpus = {}\nmemory_bytes = {}\nlabels = {}\nsbatch_arguments = {}\n",
+      toml_text(spec.name), spec.limit, spec.max_pending, spec.nodes, spec.time_limit_s, spec.idle_s,
+      spec.worker.slots, spec.worker.memory_bytes, toml_list(spec.labels), toml_list(spec.sbatch_arguments));
+  for (const Counted& some : spec.worker.counted)
+    text += fmt::format("resources.{} = {}\n", toml_text(some.name), some.count);
+  text += fmt::format(
+      "token = {}\nseen_cpus = {}\nseen_memory_bytes = {}\nwanted = {}\nwanted_changed_s = {}\n"
+      "submitted_s = {}\nunsure = {}\nasked_s = {}\nfailures = {}\nfailed_s = {}\nfailure = {}\ntrouble = "
+      "{}\n",
+      queue.token, queue.largest_seen.slots, queue.largest_seen.memory_bytes, queue.wanted,
+      queue.wanted_changed_s, queue.submitted_s, queue.unsure, queue.asked_s, queue.failures, queue.failed_s,
+      toml_text(queue.failure), toml_text(queue.trouble));
+  for (const Allocation& one : queue.allocations) {
+    text += fmt::format(
+        "\n[[queues.allocations]]\nid = {}\nphase = \"{}\"\nsince_s = {}\njoined_s = {}\nworked = {}\nnote = "
+        "{}\n",
+        toml_text(one.id), name_of(one.phase), one.since_s, one.joined_s, one.worked, toml_text(one.note));
+  }
+  return text;
+}
+
+QueueSpec read_spec(const config::Table& table) {
+  QueueSpec spec{.name = table.text("name"),
+                 .limit = table.count("limit", 1, {1, kMaxAllocations}),
+                 .max_pending = table.count("max_pending", 1, {1, kMaxAllocations}),
+                 .nodes = table.count("nodes", 1, {1, kMaxNodes}),
+                 .time_limit_s = table.number("time_limit_s", 0),
+                 .idle_s = table.number("idle_s", 0),
+                 .worker = {.slots = table.count("cpus", 0),
+                            .memory_bytes = table.large_count("memory_bytes", 0),
+                            .counted = config::read_counted(table.table("resources"))},
+                 .labels = table.texts("labels"),
+                 .sbatch_arguments = table.texts("sbatch_arguments")};
+  if (!config::is_plain_name(spec.name)) table.refuse("name", "is not a plain name");
+  return spec;
+}
+
+Allocation read_allocation(const config::Table& table) {
+  const auto* const phase = std::ranges::find(kPhaseNames, table.text("phase"));
+  if (phase == kPhaseNames.end()) table.refuse("phase", "is not known");
+  if (!parse_number<std::uint64_t>(table.text("id"))) table.refuse("id", "is not a job id");
+  return {.id = table.text("id"),
+          .phase = static_cast<Phase>(phase - kPhaseNames.begin()),
+          .since_s = table.number("since_s", 0),
+          .joined_s = table.number("joined_s", 0),
+          .worked = table.flag("worked", false),
+          .note = table.text("note")};
+}
+
+Queue read_queue(const config::Table& table) {
+  table.require("token");
+  Queue queue{.spec = read_spec(table),
+              .token = table.large_count("token", 0),
+              .largest_seen = {table.count("seen_cpus", 0), table.large_count("seen_memory_bytes", 0)},
+              .wanted = table.flag("wanted", false),
+              .wanted_changed_s = table.number("wanted_changed_s", 0),
+              .submitted_s = table.number("submitted_s", 0),
+              .unsure = table.flag("unsure", true),
+              .asked_s = table.number("asked_s", 0),
+              .failures = table.count("failures", 0),
+              .failed_s = table.number("failed_s", 0),
+              .failure = table.text("failure"),
+              .trouble = table.text("trouble")};
+  for (const config::Table& one : table.tables("allocations"))
+    queue.allocations.push_back(read_allocation(one));
+  return queue;
+}
+
+}  // namespace
+
+bool Store::exists() const { return ::access(path().c_str(), F_OK) == 0; }
+
+std::optional<File> Store::try_lock() const {
+  if (::mkdir(folder_.c_str(), S_IRWXU) != 0 && errno != EEXIST) throw_errno("create", folder_);
+  File file(folder_ + "/lock", O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
+  if (!file.try_lock()) return std::nullopt;
+  return file;
+}
+
+File Store::lock() const {
+  constexpr useconds_t kPauseUs = 20'000;
+  constexpr int kTries = 6000;
+  for (int tries = 0; tries < kTries; ++tries) {
+    if (std::optional<File> file = try_lock()) return std::move(*file);
+    ::usleep(kPauseUs);
+  }
+  throw Error(fmt::format("{} has been locked for two minutes; see whether Slurm answers", path()));
+}
+
+std::vector<Queue> Store::load() const {
+  std::vector<Queue> queues;
+  if (!exists()) return queues;
+  try {
+    config::Document document(read_file(path(), kMaxFileBytes), path());
+    const config::Table root = document.root();
+    root.require("version");
+    if (root.count("version", 0) > kFormatVersion)
+      throw Error(fmt::format("{} is from a newer version of Formic; use that version", path()));
+    for (const config::Table& table : root.tables("queues")) queues.push_back(read_queue(table));
+  } catch (const UsageError& damage) {
+    throw Error(fmt::format("{}; remove the file, scancel its jobs and add the queues again", damage.what()));
+  }
+  return queues;
+}
+
+void Store::save(const std::vector<Queue>& queues) const {
+  if (queues.empty()) {
+    if (::unlink(path().c_str()) != 0 && errno != ENOENT) throw_errno("remove", path());
+    return;
+  }
+  std::string text = fmt::format("version = {}\n", kFormatVersion);
+  for (const Queue& queue : queues) text += to_toml(queue);
+  if (exists() && read_file(path(), kMaxFileBytes) == text) return;
+  File draft(path() + ".new", O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
+  draft.write(text);
+  draft.sync();
+  if (::rename(draft.path().c_str(), path().c_str()) != 0) throw_errno("replace", path());
+  File(folder_, O_RDONLY | O_DIRECTORY).sync();
+}
+
+File Store::open_bell() const {
+  if (::mkfifo(bell_.c_str(), S_IRUSR | S_IWUSR) != 0 && errno != EEXIST) throw_errno("create", bell_);
+  return {bell_, O_RDWR | O_NONBLOCK};
+}
+
+void Store::ring() const {
+  // A full pipe has rung enough.
+  [[maybe_unused]] const ssize_t written = ::write(open_bell().fd(), "!", 1);
+}
+
+}  // namespace formic::alloc
