@@ -5,19 +5,31 @@
 #include <vector>
 
 #include "cli/frame/verb.h"
+#include "common/access/pass.h"
 #include "common/config/state_folder.h"
 #include "common/model/settings.h"
 
-// Which cluster a command means.
+// Which cluster a command means. One on another machine is named by an access file, whose path then stands in
+// for its state folder.
 namespace formic::cli {
 
 /// The one that --cluster or FORMIC_CLUSTER names.
 std::optional<config::StateFolder> named_folder(const Arguments& arguments);
 
-/// The named one, or else the default, running or not.
+/// Whether it stands for an access file, so that nothing is under it.
+bool is_remote(const config::StateFolder& folder);
+/// Throws UsageError for a remote one, saying that `what` works only beside the state folder.
+void require_local(const config::StateFolder& folder, std::string_view what);
+net::Route route_to(const config::StateFolder& folder);
+
+/// As access::read_pass, with a warning if others can read the file.
+access::Pass read_access_file(const std::string& path, access::Role role);
+
+/// The named one, or else the default, running or not. It must be on this machine.
 config::StateFolder chosen_folder(const Arguments& arguments);
 
-/// The chosen one. Throws Error if it is down, after a short wait if it was named.
+/// The named one, which may be remote, or else the default. Throws Error if it is down, after a short wait if
+/// it was named.
 config::StateFolder running_folder(const Arguments& arguments);
 
 /// --workers, --config, --scratch and --policy, which shape a cluster that the command starts.
@@ -26,6 +38,10 @@ std::vector<Flag> cluster_flags();
 /// The --config file, or `defaults`, with the other cluster flags applied and at least one worker. --policy
 /// applies to the queue that --queue names.
 Settings settings_from(const Arguments& arguments, Settings defaults = {});
+
+/// The same for a cluster that outlives the command, which may have --listen, and no workers of its own.
+Settings lasting_settings_from(const Arguments& arguments);
+Flag listen_flag();
 
 /// The cluster flags that were given, as words that mean the same to a daemon, which needs them for a reload.
 /// Empty unless there is a config file that can be read again.

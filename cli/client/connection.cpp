@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "cli/client/cluster_choice.h"
 #include "cli/frame/terminal.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
@@ -11,12 +12,16 @@ namespace formic::cli {
 namespace {
 
 constexpr int kLookAgainS = 2;
+/// Each look drops the connection, and with it a large reply that is on its way.
+constexpr int kLookAgainRemoteS = 15;
 constexpr int kPatienceS = 60;
 
 }  // namespace
 
 Connection::Connection(config::StateFolder folder)
-    : folder_(std::move(folder)), client_(folder_.jobtracker_endpoint()) {}
+    : folder_(std::move(folder)),
+      look_again_s_(is_remote(folder_) ? kLookAgainRemoteS : kLookAgainS),
+      client_(route_to(folder_)) {}
 
 std::optional<Reply> Connection::exchange(const Request& request, int interrupt_fd) {
   std::optional<Reply> reply = call(request, interrupt_fd);
@@ -28,11 +33,11 @@ std::optional<Reply> Connection::exchange(const Request& request, int interrupt_
 }
 
 std::optional<Reply> Connection::call(const Request& request, int interrupt_fd) {
-  for (int waited_s = 0; waited_s < kPatienceS; waited_s += kLookAgainS) {
+  for (int waited_s = 0; waited_s < kPatienceS; waited_s += look_again_s_) {
     std::optional<Reply> reply;
     try {
-      reply = interrupt_fd < 0 ? client_.ask(request, kLookAgainS)
-                               : client_.ask(request, kLookAgainS, interrupt_fd);
+      reply = interrupt_fd < 0 ? client_.ask(request, look_again_s_)
+                               : client_.ask(request, look_again_s_, interrupt_fd);
     } catch (const link::Unreachable&) {
       // A JobTracker that was started by hand has no supervisor, and may be started again.
       const bool was_supervised = ::access(settings_snapshot(folder_).c_str(), F_OK) == 0;
@@ -42,6 +47,7 @@ std::optional<Reply> Connection::call(const Request& request, int interrupt_fd) 
     }
     return reply;
   }
+  if (is_remote(folder_)) throw link::Unreachable(link::silence_of(route_to(folder_), kPatienceS));
   throw link::Unreachable(fmt::format("the cluster at {0} {1}; its logs are in {0}/logs", folder_.root(),
                                       is_running(folder_) ? "does not answer" : "has stopped"));
 }

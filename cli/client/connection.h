@@ -38,6 +38,7 @@ class Connection {
   std::optional<Reply> exchange(const Request& request, int interrupt_fd);
 
   config::StateFolder folder_;
+  int look_again_s_;
   link::Client client_;
 };
 

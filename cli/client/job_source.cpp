@@ -48,7 +48,7 @@ JobId job_from(const Arguments& arguments) {
 }
 
 JobSource::JobSource(const config::StateFolder& folder) : folder_(folder) {
-  if (is_running(folder)) connection_.emplace(folder);
+  if (is_remote(folder) || is_running(folder)) connection_.emplace(folder);
 }
 
 JobSource JobSource::from(const Arguments& arguments) { return JobSource(folder_with_jobs(arguments)); }
@@ -59,7 +59,7 @@ std::optional<Answer> JobSource::ask(const Request& request) {
   try {
     return connection_->ask<Answer>(request);
   } catch (const link::Unreachable&) {
-    if (is_running(folder_)) throw;
+    if (is_remote(folder_) || is_running(folder_)) throw;
     connection_.reset();
     return std::nullopt;
   }

@@ -37,7 +37,7 @@ int find_and_run(const Verb& root, std::span<const std::string> words) {
       arguments.add("--help", "");
     } else if (word == "--cluster") {
       words = words.subspan(1);
-      if (words.empty()) throw UsageError("--cluster needs a folder");
+      if (words.empty()) throw UsageError("--cluster needs a folder or an access file");
       arguments.add(word, words.front());
     } else if (word.starts_with(kClusterPrefix)) {
       arguments.add("--cluster", word.substr(kClusterPrefix.size()));
@@ -60,7 +60,7 @@ int find_and_run(const Verb& root, std::span<const std::string> words) {
 
 std::vector<Flag> all_flags(const Verb& verb) {
   std::vector<Flag> flags = verb.flags;
-  flags.push_back({"--cluster", "DIR", "the cluster's state folder (or set FORMIC_CLUSTER)"});
+  flags.push_back({"--cluster", "PATH", "the cluster's state folder or access file (or set FORMIC_CLUSTER)"});
   flags.push_back({"--help", "", "show this help", "-h"});
   return flags;
 }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "cli/client/cluster_choice.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
 #include "common/base/error.h"
@@ -61,6 +62,7 @@ std::string scratch_of(const StateFolder& folder, const std::optional<Daemon>& w
 }  // namespace
 
 std::string inject_fault(const StateFolder& folder, Fault fault, const std::string& target, bool stay_down) {
+  require_local(folder, "`formic fault`");
   check_target(folder, fault, target);
   if (fault == Fault::resume && revive(folder, target)) return fmt::format("Let {} start again.", target);
   if (fault == Fault::wipe || (fault == Fault::kill && stay_down)) retire(folder, target);

@@ -41,6 +41,7 @@ File lock_start(const StateFolder& folder) {
 }
 
 std::string snapshot_of(const StateFolder& folder, Settings settings) {
+  if (is_temporary(folder)) settings.listen.clear();
   settings.scratch = scratch_on_disk(folder, settings.scratch);
   return config::to_toml(settings);
 }

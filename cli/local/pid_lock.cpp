@@ -39,8 +39,8 @@ PidLock::PidLock(const config::StateFolder& folder, std::string_view name, std::
     : file_(lock_path(folder, name), O_RDWR | O_CREAT, 0600) {
   if (::fcntl(file_.fd(), F_SETLK, &kWholeFile) != 0) {
     if (errno != EAGAIN && errno != EACCES) throw_errno("lock", file_.path());
-    throw Error(fmt::format("another {} is already running on {}, as process {}", name, folder.root(),
-                            holder_of(file_).value_or(0)));
+    throw AlreadyRunning(fmt::format("another {} is already running on {}, as process {}", name,
+                                     folder.root(), holder_of(file_).value_or(0)));
   }
   file_.write(scratch);
   if (::ftruncate(file_.fd(), static_cast<off_t>(scratch.size())) != 0) throw_errno("write", file_.path());

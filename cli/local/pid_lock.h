@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/base/error.h"
 #include "common/base/file.h"
 #include "common/config/state_folder.h"
 
@@ -17,10 +18,15 @@ namespace formic::cli {
 inline constexpr std::string_view kJobTracker = "jobtracker";
 inline constexpr std::string_view kSupervisor = "supervisor";
 
+class AlreadyRunning : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Marks this process as the daemon `name` of a cluster, while it lives. The process must not look itself up.
 class PidLock {
  public:
-  /// Throws Error if another process is that daemon. A worker gives its scratch folder.
+  /// Throws AlreadyRunning if another process is that daemon. A worker gives its scratch folder.
   PidLock(const config::StateFolder& folder, std::string_view name, std::string_view scratch = {});
 
   [[nodiscard]] bool is_unlinked() const;

@@ -16,6 +16,7 @@
 #include "common/base/error.h"
 #include "common/base/file.h"
 #include "common/config/settings_file.h"
+#include "common/storage/output_store.h"
 #include "jobtracker/policy/registry.h"
 #include "tasktracker/agent/scratch_admin.h"
 
@@ -26,14 +27,6 @@ namespace fs = std::filesystem;
 using config::StateFolder;
 
 constexpr std::size_t kKeptTemporaryClusters = 10;
-
-std::string state_home() {
-  const char* state = std::getenv("XDG_STATE_HOME");
-  if (state != nullptr && *state != '\0') return resolved_path(std::string(state) + "/formic");
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && *home != '\0') return resolved_path(std::string(home) + "/.local/state/formic");
-  throw Error("Formic needs a place for its state: set XDG_STATE_HOME or HOME");
-}
 
 std::string temporary_marker(const StateFolder& folder) { return folder.root() + "/temporary"; }
 
@@ -57,6 +50,27 @@ std::string resolved_path(const std::string& path) {
   const fs::path resolved = fs::weakly_canonical(absolute, error);
   if (error) throw Error(fmt::format("cannot use {}: {}", path, error.message()));
   return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+std::string state_home() {
+  const char* state = std::getenv("XDG_STATE_HOME");
+  if (state != nullptr && *state != '\0') return resolved_path(std::string(state) + "/formic");
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && *home != '\0') return resolved_path(std::string(home) + "/.local/state/formic");
+  throw Error("Formic needs a place for its state: set XDG_STATE_HOME or HOME");
+}
+
+std::string joined_home() {
+  const char* temporary = std::getenv("TMPDIR");
+  const std::string parent =
+      temporary != nullptr && *temporary != '\0' ? resolved_path(temporary) : "/var/tmp";
+  std::string path = fmt::format("{}/formic-{}", parent, ::geteuid());
+  if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) throw_errno("create", path);
+  struct stat status {};
+  if (::lstat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid()) {
+    throw Error(fmt::format("{} is not a folder of this user's; choose another with --state", path));
+  }
+  return path;
 }
 
 StateFolder default_folder() { return StateFolder(state_home() + "/default"); }
@@ -116,7 +130,7 @@ std::string scratch_on_disk(const StateFolder& folder, const std::string& config
 void remove_leftovers(const StateFolder& folder) {
   std::error_code no_link;
   const std::string staging = fs::read_symlink(staging_link(folder), no_link);
-  if (!no_link) remove_tree(staging);
+  if (!no_link) storage::abort_output({.staging = staging});
   remove_tree(staging_link(folder));
   agent::remove_cluster_scratch(folder, started_settings(folder).scratch);
 }

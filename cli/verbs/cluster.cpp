@@ -12,6 +12,7 @@
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
 #include "cli/verbs/verbs.h"
+#include "common/access/roster.h"
 #include "common/base/units.h"
 #include "common/json/views.h"
 #include "jobtracker/web/address.h"
@@ -33,15 +34,16 @@ ClusterReport cluster_at(const config::StateFolder& folder) {
 
 int list_workers(const Arguments& arguments) {
   const ClusterReport cluster = cluster_at(running_folder(arguments));
-  Table table({"NAME", "STATE", "PID", "SLOTS", "RUNNING", "TRUST", "SPEED", "PRICE", "MEMORY", "HOST-CPU",
-               "HOST-MEM", "HAS"});
+  Table table({"NAME", "STATE", "PID", "SLOTS", "RUNNING", "TRUST", "LINK", "SPEED", "PRICE", "MEMORY",
+               "HOST-CPU", "HOST-MEM", "ALLOCATION", "TIME-LEFT", "HAS"});
   for (const WorkerReport& worker : cluster.workers) {
     table.add({worker.name, std::string(name_of(worker.state)), std::to_string(worker.pid),
                std::to_string(worker.slots), std::to_string(worker.running),
-               fmt::format("{:.2f}", worker.trust), fmt::format("{:.2f}", worker.speed),
-               fmt::format("{:g}", worker.price), format_bytes(worker.capacity.memory_bytes),
-               fmt::format("{:.0f}%", 100 * worker.load.cpu),
-               fmt::format("{:.0f}%", 100 * worker.load.memory), extras_text(worker)});
+               fmt::format("{:.2f}", worker.trust), fmt::format("{:.2f}", worker.link_trust),
+               fmt::format("{:.2f}", worker.speed), fmt::format("{:g}", worker.price),
+               format_bytes(worker.capacity.memory_bytes), fmt::format("{:.0f}%", 100 * worker.load.cpu),
+               fmt::format("{:.0f}%", 100 * worker.load.memory), worker.allocation,
+               worker.time_left_s > 0 ? format_seconds(worker.time_left_s) : "", extras_text(worker)});
   }
   print(arguments.has("--json") ? Json(workers_json(cluster)).text() : table.text());
   return kExitSuccess;
@@ -49,11 +51,15 @@ int list_workers(const Arguments& arguments) {
 
 void print_status(const config::StateFolder& folder, bool as_json) {
   const ClusterReport cluster = cluster_at(folder);
-  const web::Address address = web::read_address(folder);
+  const bool remote = is_remote(folder);
+  const web::Address address = remote ? web::Address{} : web::read_address(folder);
+  std::string listens = remote ? route_to(folder).place() : "";
+  if (const auto own = remote ? std::nullopt : access::listening_address(folder)) listens = own->text();
   if (as_json) {
     const auto supervisor = Daemon::find(folder, kSupervisor);
     print_json(
-        Json::Object{{"folder", folder.root()},
+        Json::Object{{"folder", remote ? Json() : Json(folder.root())},
+                     {"address", listens.empty() ? Json() : Json(listens)},
                      {"jobtracker", Json::Object{{"pid", cluster.jobtracker_pid}}},
                      {"supervisor", supervisor ? Json(Json::Object{{"pid", supervisor->pid()}}) : Json()},
                      {"workers", workers_json(cluster)},
@@ -65,7 +71,8 @@ void print_status(const config::StateFolder& folder, bool as_json) {
     return std::ranges::count(cluster.workers, state, &WorkerReport::state);
   };
   Table facts;
-  facts.add({"Folder", folder.root()});
+  if (!remote) facts.add({"Folder", folder.root()});
+  if (!listens.empty()) facts.add({"Address", listens});
   facts.add({"JobTracker", fmt::format("process {}", cluster.jobtracker_pid)});
   facts.add({"Workers", fmt::format("{} up, {} on standby, {} draining, {} lost", count(WorkerState::up),
                                     count(WorkerState::standby), count(WorkerState::draining),
@@ -79,7 +86,7 @@ void print_status(const config::StateFolder& folder, bool as_json) {
 
 int up(const Arguments& arguments) {
   const config::StateFolder folder = chosen_folder(arguments);
-  const bool started = start_cluster(folder, settings_from(arguments), origin_flags(arguments));
+  const bool started = start_cluster(folder, lasting_settings_from(arguments), origin_flags(arguments));
   print_to_stderr(started ? "The cluster is up.\n" : "The cluster was already up.\n");
   print_status(folder, arguments.has("--json"));
   return kExitSuccess;
@@ -105,26 +112,30 @@ int down(const Arguments& arguments) {
 
 Verb cluster_verb() {
   std::vector<Flag> up_flags = cluster_flags();
+  up_flags.push_back(listen_flag());
   up_flags.push_back(json_flag());
-  return {.name = "cluster",
-          .summary = "Start, inspect or stop a cluster on this machine",
-          .examples = {"formic cluster up --workers 4", "formic cluster status", "formic cluster down"},
-          .family = {{.name = "up",
-                      .summary = "Start a cluster, and return once its workers have joined",
-                      .flags = up_flags,
-                      .examples = {"formic cluster up --workers 4",
-                                   "formic cluster up --config lab.toml --cluster ~/lab"},
-                      .run = up},
-                     {.name = "status",
-                      .summary = "Show the cluster's daemons; fail if it is not running",
-                      .flags = {json_flag()},
-                      .examples = {"formic cluster status --json"},
-                      .run = status},
-                     {.name = "down",
-                      .summary = "Stop the cluster; unfinished jobs go on when it is next up",
-                      .flags = {json_flag()},
-                      .examples = {"formic cluster down"},
-                      .run = down}}};
+  Verb verb{
+      .name = "cluster",
+      .summary = "Start, inspect or stop a cluster, and invite other machines",
+      .examples = {"formic cluster up --workers 4", "formic cluster status", "formic cluster down"},
+      .family = {{.name = "up",
+                  .summary = "Start a cluster, and return once its workers have joined",
+                  .flags = up_flags,
+                  .examples = {"formic cluster up --workers 4", "formic cluster up --listen 0.0.0.0:7070",
+                               "formic cluster up --config lab.toml --cluster ~/lab"},
+                  .run = up},
+                 {.name = "status",
+                  .summary = "Show the cluster's daemons; fail if it is not running",
+                  .flags = {json_flag()},
+                  .examples = {"formic cluster status --json"},
+                  .run = status},
+                 {.name = "down",
+                  .summary = "Stop the cluster; unfinished jobs go on when it is next up",
+                  .flags = {json_flag()},
+                  .examples = {"formic cluster down"},
+                  .run = down}}};
+  for (Verb& member : invitation_verbs()) verb.family.push_back(std::move(member));
+  return verb;
 }
 
 Verb workers_verb() {

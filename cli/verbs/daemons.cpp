@@ -6,11 +6,13 @@
 #include <csignal>
 
 #include "cli/client/cluster_choice.h"
+#include "cli/local/joined_worker.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
 #include "cli/local/supervisor.h"
 #include "cli/study/rehearsal.h"
 #include "cli/verbs/verbs.h"
+#include "common/access/roster.h"
 #include "common/base/error.h"
 #include "common/config/reload.h"
 #include "common/config/settings_file.h"
@@ -18,8 +20,6 @@
 #include "jobtracker/policy/registry.h"
 #include "jobtracker/server/server.h"
 #include "tasktracker/agent/keeper.h"
-#include "tasktracker/agent/scratch_admin.h"
-#include "tasktracker/agent/tasktracker.h"
 #include "tasktracker/streaming/serve.h"
 
 namespace formic::cli {
@@ -35,7 +35,7 @@ Settings enter(const config::StateFolder& folder, const Arguments& arguments) {
     if (static_cast<pid_t>(*supervisor) != ::getppid()) throw Error("the supervisor has gone");
     return started_settings(folder);
   }
-  Settings settings = settings_from(arguments);
+  Settings settings = lasting_settings_from(arguments);
   if (!arguments.has("--config") && Daemon::find(folder, kSupervisor))
     settings.recovery = started_settings(folder).recovery;
   folder.create();
@@ -45,7 +45,7 @@ Settings enter(const config::StateFolder& folder, const Arguments& arguments) {
 
 std::vector<std::string> reread(const config::StateFolder& folder, const Arguments& arguments,
                                 Settings& running) {
-  Settings wanted = settings_from(arguments);
+  Settings wanted = lasting_settings_from(arguments);
   wanted.scratch = scratch_on_disk(folder, wanted.scratch);
   // A policy may refuse options that are each within their range.
   for (const QueueSettings& queue : wanted.queues)
@@ -75,24 +75,27 @@ int jobtracker(const Arguments& arguments) {
 }
 
 int tasktracker(const Arguments& arguments) {
-  const std::string name = arguments.text("--name").value_or("worker");
-  if (!config::is_plain_name(name) || name == kJobTracker || name == kSupervisor) {
-    throw UsageError(
-        fmt::format("--name must be letters, digits, '_', '-' and '.', such as worker-7, not '{}'", name));
+  if (arguments.has("--join")) {
+    run_joined_worker(arguments);
+    return kExitSuccess;
+  }
+  for (const char* flag : {"--state", "--address", "--port"}) {
+    if (arguments.has(flag)) throw UsageError(fmt::format("{} goes with --join", flag));
+  }
+  if (const auto named = named_folder(arguments); named && is_remote(*named)) {
+    throw UsageError(fmt::format("{} is a file; a worker takes its access file with --join", named->root()));
   }
   const config::StateFolder folder = chosen_folder(arguments);
-  agent::TaskTrackerOptions options{.state = folder,
-                                    .settings = enter(folder, arguments),
-                                    .name = name,
-                                    .log_to_stderr = !arguments.has("--supervisor")};
-  for (const WorkerGroup& worker : config::named_workers(options.settings.workers)) {
-    if (worker.name == name) options.group = worker;
+  Settings settings = enter(folder, arguments);
+  const bool is_supervised = arguments.has("--supervisor");
+  if (!is_supervised) {
+    const auto address = access::listening_address(folder);
+    settings.listen = address ? address->text() : "";
   }
-  options.group.slots = arguments.count("--slots", 1, config::kMaxSlots).value_or(options.group.slots);
-  options.group.memory_bytes = arguments.bytes("--memory", 1).value_or(options.group.memory_bytes);
-  options.group.standby |= arguments.has("--standby");
-  const PidLock lock(folder, name, agent::scratch_folder(folder, options.settings.scratch, name));
-  agent::run_tasktracker(options);
+  run_worker(arguments, {.state = folder,
+                         .settings = std::move(settings),
+                         .name = arguments.text("--name").value_or("worker"),
+                         .log_to_stderr = !is_supervised});
   return kExitSuccess;
 }
 
@@ -108,6 +111,7 @@ Verb jobtracker_verb() {
           .summary = "Run the JobTracker in the foreground",
           .flags = {{"--config", "FILE", "the cluster's TOML file, which SIGHUP rereads"},
                     {"--policy", "NAME", "the default queue's policy"},
+                    listen_flag(),
                     {"--workers", "N", "for the supervisor's use: as given to `cluster up`"},
                     {"--scratch", "DIR", "the same"},
                     supervisor_flag()},
@@ -116,17 +120,25 @@ Verb jobtracker_verb() {
 }
 
 Verb tasktracker_verb() {
-  return {.name = "tasktracker",
-          .summary = "Run a worker in the foreground",
-          .flags = {{"--name", "NAME", "unique in the cluster; trust is kept under it (default: worker)"},
-                    {"--slots", "N", "tasks to run at once (default: 1)"},
-                    {"--memory", "SIZE", "memory to offer (default: the machine's)"},
-                    {"--standby", "", "work only in place of a worker that is gone"},
-                    {"--config", "FILE", "the cluster's TOML file, which may describe a worker of this name"},
-                    {"--scratch", "DIR", "where to keep spills and map output"},
-                    supervisor_flag()},
-          .examples = {"formic tasktracker --cluster ~/lab --name extra --slots 4"},
-          .run = tasktracker};
+  return {
+      .name = "tasktracker",
+      .summary = "Run a worker in the foreground",
+      .flags = {{"--join", "FILE", "work for the cluster that this access file names"},
+                {"--name", "NAME", "trust is kept under it (default: worker; with --join, the host's name)"},
+                {"--slots", "N", "tasks to run at once (default: 1; with --join, the usable cores)"},
+                {"--memory", "SIZE", "memory to offer (default: the machine's)"},
+                {"--standby", "", "work only in place of a worker that is gone"},
+                {"--config", "FILE", "the cluster's TOML file, which may describe a worker of this name"},
+                {"--scratch", "DIR", "where to keep spills and map output"},
+                {"--give-up", "TIME", "end after so long without a JobTracker (default: never)"},
+                {"--host", "NAME", "what to call this machine (default: its host name)"},
+                {"--address", "HOST", "with --join: where other workers reach this one"},
+                {"--port", "N", "with --join: the port on which it serves them (default: any)"},
+                {"--state", "DIR", "with --join: for its log and scratch (default: in TMPDIR or /var/tmp)"},
+                supervisor_flag()},
+      .examples = {"formic tasktracker --join lab.access",
+                   "formic tasktracker --cluster ~/lab --name extra --slots 4"},
+      .run = tasktracker};
 }
 
 Verb supervisor_verb() {

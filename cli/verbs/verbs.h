@@ -20,6 +20,8 @@ Verb kill_verb();
 Verb logs_verb();
 Verb explain_verb();
 Verb cluster_verb();
+/// Members of `cluster`'s family.
+std::vector<Verb> invitation_verbs();
 Verb workers_verb();
 Verb queues_verb();
 Verb reload_verb();

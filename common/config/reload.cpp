@@ -44,6 +44,8 @@ std::vector<std::string_view> keys_that_need_a_restart(const Settings& wanted, c
   compare("recovery.heartbeat", wanted.recovery.heartbeat_s, running.recovery.heartbeat_s);
   compare("recovery.worker_timeout", wanted.recovery.worker_timeout_s, running.recovery.worker_timeout_s);
   compare("cluster.scratch", wanted.scratch, running.scratch);
+  compare("cluster.listen", wanted.listen, running.listen);
+  compare("cluster.checkpoints", wanted.checkpoints, running.checkpoints);
   compare("cluster.same_host_shortcut", wanted.same_host_shortcut, running.same_host_shortcut);
   compare("cluster.seed", wanted.seed, running.seed);
   compare("dashboard.enabled", wanted.dashboard, running.dashboard);

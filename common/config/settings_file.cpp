@@ -7,6 +7,7 @@
 #include <set>
 
 #include "common/base/text.h"
+#include "common/net/address.h"
 
 namespace formic::config {
 namespace {
@@ -184,6 +185,9 @@ Settings read_settings(const Table& root, std::span<const PolicyInfo> policies) 
   Settings settings;
   const Table cluster = root.table("cluster");
   settings.scratch = cluster.path("scratch");
+  settings.checkpoints = cluster.path("checkpoints");
+  settings.listen = cluster.text("listen");
+  if (!settings.listen.empty() && !net::parse_address(settings.listen)) cluster.refuse("listen", kListenRule);
   settings.same_host_shortcut = cluster.flag("same_host_shortcut", settings.same_host_shortcut);
   settings.kept_jobs = cluster.count("kept_jobs", settings.kept_jobs, {1, 1e6});
   settings.seed = cluster.large_count("seed", settings.seed);
@@ -207,6 +211,8 @@ std::string to_toml(const Settings& settings) {
   std::string text =
       fmt::format("[cluster]\nscratch = {}\nsame_host_shortcut = {}\nkept_jobs = {}\nseed = {}\n",
                   quoted(settings.scratch), settings.same_host_shortcut, settings.kept_jobs, settings.seed);
+  text +=
+      fmt::format("listen = {}\ncheckpoints = {}\n", quoted(settings.listen), quoted(settings.checkpoints));
   text +=
       fmt::format("\n[dashboard]\nenabled = {}\nport = {}\n", settings.dashboard, settings.dashboard_port);
   const RecoverySettings& recovery = settings.recovery;

@@ -12,6 +12,8 @@ namespace formic::config {
 
 inline constexpr std::uint32_t kMaxWorkers = 100'000;
 inline constexpr std::uint32_t kMaxSlots = 4096;
+inline constexpr std::string_view kListenRule =
+    "must be HOST:PORT, such as 10.0.0.1:7070, 0.0.0.0:7070 or [::]:7070";
 
 /// Reads [cluster], [recovery], [queues.NAME] and [[workers]], and leaves other tables to the caller, who
 /// then calls Document::refuse_unread. Throws UsageError.

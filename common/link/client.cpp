@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "common/access/pass.h"
+#include "common/link/stream.h"
 #include "common/net/socket.h"
 #include "common/wire/packets.h"
 
@@ -15,21 +17,34 @@ constexpr double kProbesPerPatience = 4;
 
 }  // namespace
 
+std::string silence_of(const net::Route& jobtracker, double silent_s) {
+  std::string text = fmt::format("the JobTracker at {} has not answered for {}", jobtracker.place(),
+                                 format_seconds(silent_s));
+  try {
+    if (const auto tcp = net::parse_tcp(jobtracker.endpoint)) net::own_host_towards(tcp->address);
+  } catch (const Error& cause) {
+    text += fmt::format(" ({})", cause.what());
+  }
+  return text;
+}
+
 class Client::State {
  public:
-  explicit State(const std::string& endpoint)
-      : endpoint_(endpoint),
-        socket_(context_, endpoint, wire::kMaxPacketBytes,
+  explicit State(const net::Route& route)
+      : route_(route),
+        socket_(context_, route, wire::kMaxPacketBytes,
                 {.on_message = [this](net::Frames frames) { receive(frames[0]); },
                  .on_connect = [this] { set_connected(true); },
-                 .on_disconnect = [this] { set_connected(false); }}) {}
+                 .on_disconnect = [this] { set_connected(false); },
+                 .on_rebuff = [this](net::Rebuff rebuff) { throw Error(access::explain(rebuff, route_)); }}) {
+  }
 
   std::optional<Reply> ask(const Request& request, double patience_s, std::optional<int> interrupt_fd) {
     call_ = wire::pack<wire::Inbound>(wire::Call{++call_id_, request});
     sent_ = false;
     reply_.reset();
     patience_s_ = patience_s;
-    silent_s_ = 0;
+    silent_s_ = -pace_for(!route_.secret_key.empty()).transit_s(call_.size());
 
     std::optional<net::FdWatch> interrupt;
     if (interrupt_fd) interrupt.emplace(loop_, *interrupt_fd, [this] { loop_.stop(); });
@@ -58,8 +73,8 @@ class Client::State {
   void probe() {
     silent_s_ += probe_gap_s();
     if (silent_s_ >= patience_s_) {
-      throw Unreachable(fmt::format("the JobTracker at {} has not answered for {}", endpoint_,
-                                    format_seconds(patience_s_)));
+      socket_.reconnect();
+      throw Unreachable(silence_of(route_, patience_s_));
     }
     send_call();
     socket_.send({wire::pack<wire::Inbound>(wire::Probe{})});
@@ -75,7 +90,7 @@ class Client::State {
     loop_.stop();
   }
 
-  std::string endpoint_;
+  net::Route route_;
   std::uint64_t call_id_ = 0;
   std::string call_;
   bool connected_ = false;
@@ -90,7 +105,7 @@ class Client::State {
   net::ClientSocket socket_;
 };
 
-Client::Client(const std::string& endpoint) : state_(std::make_unique<State>(endpoint)) {}
+Client::Client(const net::Route& route) : state_(std::make_unique<State>(route)) {}
 Client::~Client() = default;
 
 Reply Client::ask(const Request& request, double patience_s) {

@@ -6,6 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/model/client_messages.h"
+#include "common/net/address.h"
 
 namespace formic::link {
 
@@ -15,16 +16,19 @@ class Unreachable : public Error {
   using Error::Error;
 };
 
+/// For the user: that the JobTracker has not answered for so long, and why if that can be found out.
+std::string silence_of(const net::Route& jobtracker, double silent_s);
+
 /// A blocking connection to a JobTracker. It starts threads, so fork only to exec once one exists.
 class Client {
  public:
   /// The JobTracker need not be there yet, but the folder of its socket must be.
-  explicit Client(const std::string& endpoint);
+  explicit Client(const net::Route& route);
   ~Client();
 
   /// Sends the request, and again if the JobTracker restarts. Throws Unreachable once the JobTracker has
   /// given no sign of life for `patience_s`; one that holds the request does give them. Throws Error if it
-  /// speaks another protocol version.
+  /// speaks another protocol version, or refuses the key.
   Reply ask(const Request& request, double patience_s);
 
   /// The same, but empty as soon as `interrupt_fd`, such as a signalfd or a pipe, is readable. It is made

@@ -13,12 +13,12 @@ void Outbox::acknowledge(std::uint64_t count, double now_s) {
     }
     items_.pop_front();
   }
-  resend_delay_s_ = kFirstResendS;
+  resend_delay_s_ = pace_.first_resend_s;
   await_acknowledgement(now_s);
 }
 
 void Outbox::await_acknowledgement(double now_s) {
-  resend_at_s_ = now_s + resend_delay_s_ + transit_s(sent_bytes_);
+  resend_at_s_ = now_s + resend_delay_s_ + pace_.transit_s(sent_bytes_);
 }
 
 bool Outbox::can_send() const {
@@ -27,9 +27,8 @@ bool Outbox::can_send() const {
 
 wire::Batch Outbox::take(double now_s) {
   if (sent_ > 0 && now_s >= resend_at_s_) {
-    sent_ = 0;
-    sent_bytes_ = 0;
-    resend_delay_s_ = std::min(2 * resend_delay_s_, kLongestResendS);
+    rewind();
+    resend_delay_s_ = std::min(2 * resend_delay_s_, pace_.longest_resend_s);
   }
   const bool was_idle = sent_ == 0;
   wire::Batch batch{.first = acknowledged_ + sent_};
@@ -43,12 +42,17 @@ std::optional<double> Outbox::due_s(double now_s) const {
   return can_send() ? now_s : resend_at_s_;
 }
 
+void Outbox::rewind() {
+  sent_ = 0;
+  sent_bytes_ = 0;
+}
+
 void Outbox::restart(double now_s) {
   acknowledged_ = 0;
   sent_ = items_.size();
   sent_bytes_ = 0;
   for (const std::string& item : items_) sent_bytes_ += item.size();
-  resend_delay_s_ = kFirstResendS;
+  resend_delay_s_ = pace_.first_resend_s;
   await_acknowledgement(now_s);
 }
 

@@ -12,19 +12,31 @@
 namespace formic::link {
 
 inline constexpr double kFirstResendS = 0.05;
-inline constexpr double kLongestResendS = 0.4;
 /// Well within kFirstResendS, and long enough that a short task's report carries its launch's
 /// acknowledgement.
 inline constexpr double kAcknowledgeWithinS = 0.01;
 
-/// The time allowed for large items to arrive, before they are sent again.
-inline double transit_s(std::size_t bytes) { return static_cast<double>(bytes) / (20 * kMiB); }
+/// How soon what is not acknowledged is sent again.
+struct Pace {
+  double first_resend_s = kFirstResendS;
+  double longest_resend_s = 0.4;
+  double bytes_per_s = 20 * kMiB;
+
+  /// The time allowed for large items to arrive.
+  [[nodiscard]] double transit_s(std::size_t bytes) const { return static_cast<double>(bytes) / bytes_per_s; }
+};
+
+/// TCP loses a message only with its connection, after which both ends send again at once. Sending sooner
+/// would only add to the load of a slow network.
+inline Pace pace_for(bool is_tcp) { return is_tcp ? Pace{1, 8, 256 * kKiB} : Pace{}; }
 
 /// Keeps items until they are acknowledged, and goes back to the oldest when acknowledgements stall.
 class Outbox {
  public:
   /// What is sent and not acknowledged stays under this, but for one item.
   static constexpr std::size_t kWindowBytes = 4 * kMiB;
+
+  explicit Outbox(Pace pace = {}) : pace_(pace) {}
 
   void push(std::string item) { items_.push_back(std::move(item)); }
 
@@ -39,16 +51,19 @@ class Outbox {
   [[nodiscard]] const std::deque<std::string>& unacknowledged() const { return items_; }
   /// Starts a new stream, whose first items are the unacknowledged ones. They count as sent.
   void restart(double now_s);
+  /// What was sent and is not acknowledged is due again now.
+  void rewind();
 
  private:
   [[nodiscard]] bool can_send() const;
   void await_acknowledgement(double now_s);
 
+  Pace pace_;
   std::deque<std::string> items_;
   std::uint64_t acknowledged_ = 0;  ///< The number of the first of `items_`.
   std::size_t sent_ = 0;            ///< Of `items_`.
   std::size_t sent_bytes_ = 0;
-  double resend_delay_s_ = kFirstResendS;
+  double resend_delay_s_ = pace_.first_resend_s;
   double resend_at_s_ = 0;
 };
 

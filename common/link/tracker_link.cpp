@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "common/access/pass.h"
 #include "common/link/awake_clock.h"
 #include "common/link/stream.h"
 #include "common/wire/checks.h"
@@ -15,15 +16,38 @@ namespace {
 
 constexpr double kTicksPerTimeout = 20;
 
+using access::Role;
+
+/// Where it serves its output. Empty without TCP.
+std::string machine_of(const WorkerOffer& offer) {
+  const std::optional<net::TcpEndpoint> tcp = net::parse_tcp(offer.shuffle_endpoint);
+  return tcp ? tcp->address.host : "";
+}
+
+/// Empty if a peer of this role may ask it.
+std::string objection_to(const Request& request, Role role) {
+  if (role == Role::worker) return access::explain_wrong_role(role);
+  const bool is_internal = std::holds_alternative<RereadKeys>(request) ||
+                           std::holds_alternative<ExpectWorkers>(request) ||
+                           std::holds_alternative<WorkerExited>(request);
+  return is_internal && role != Role::owner ? "only the JobTracker's own machine may ask that" : "";
+}
+
 struct Session {
-  Session(net::EventLoop& loop, const wire::Hello& hello, const std::function<void(Session&)>& send)
+  Session(net::EventLoop& loop, const Sender& sender, const wire::Hello& hello,
+          const std::function<void(Session&)>& send)
       : id(hello.session),
         pid(hello.join.offer.pid),
+        key(sender.key),
+        machine(machine_of(hello.join.offer)),
         reports(hello.join.finished.size()),
+        orders(pace_for(!key.empty())),
         send_timer(loop, [this, send] { send(*this); }) {}
 
   wire::SessionId id;
   std::int32_t pid;
+  std::string key;  ///< Only its holder speaks in the session.
+  std::string machine;
   std::string peer;
   double heard_s = 0;        ///< By the worker's clock.
   double heard_awake_s = 0;  ///< By the AwakeClock.
@@ -54,9 +78,26 @@ class TrackerLink::State {
         timeout_s_(worker_timeout_s),
         handlers_(std::move(handlers)),
         log_(std::move(log)),
-        socket_(context, endpoint, wire::kMaxPacketBytes,
-                [this](const std::string& peer, net::Frames frames) { receive(peer, frames[0]); }) {
+        gateway_(context, endpoint,
+                 [this](const Sender& sender, net::Frames frames) { receive(sender, frames[0]); }) {
     tick_timer_.start_in(awake_.tick_s());
+  }
+
+  Gateway& gateway() { return gateway_; }
+
+  void admit(const std::vector<access::Member>& members) {
+    gateway_.admit(members);
+    lose_if("its key was revoked", [this](const Session& session) {
+      return !session.key.empty() && gateway_.standing_of(session.key) != net::Standing::admitted;
+    });
+  }
+
+  void set_rules(const ClusterRules& rules) {
+    rules_ = wire::encode(Order(rules));
+    for (auto& [worker, session] : sessions_) {
+      session.orders.push(rules_);
+      schedule_orders(session);
+    }
   }
 
   void hold(WorkerId worker, const Order& order) {
@@ -92,9 +133,8 @@ class TrackerLink::State {
   }
 
   void worker_exited(const std::string& name, std::int32_t pid) {
-    const auto known = known_.find(name);
-    const Session* session = known == known_.end() ? nullptr : find(known->second.session);
-    if (session != nullptr && session->pid == pid) lose(known->second.worker, "its process ended");
+    const Session* session = session_of(name);
+    if (session != nullptr && session->pid == pid) lose(known_.at(name).worker, "its process ended");
   }
 
   [[nodiscard]] std::size_t session_count() const { return sessions_.size(); }
@@ -109,13 +149,13 @@ class TrackerLink::State {
   }
 
   void stop_listening() {
-    listening_ = false;
+    gateway_.stop_serving();
     tick_timer_.cancel();
   }
 
  private:
-  void receive(const std::string& peer, std::string_view bytes) {
-    if (!listening_) return;
+  void receive(const Sender& sender, std::string_view bytes) {
+    const std::string& peer = sender.peer;
     wire::Inbound packet;
     try {
       packet = wire::unpack<wire::Inbound>(bytes);
@@ -133,7 +173,7 @@ class TrackerLink::State {
     if ((news != nullptr && too_long(news->session)) || (hello != nullptr && too_long(hello->session))) {
       return ignore("a worker's name is too long");
     }
-    std::visit([&](auto& content) { take(peer, content); }, packet);
+    std::visit([&](auto& content) { take(sender, content); }, packet);
   }
 
   /// Logs ever more rarely, so that a flood cannot push the rest out of the log.
@@ -141,40 +181,59 @@ class TrackerLink::State {
     if (std::has_single_bit(++ignored_)) log_.warn("ignored a message ({} so far): {}", ignored_, why);
   }
 
-  void take(const std::string& peer, const wire::Probe& probe) { send(peer, probe); }
+  void take(const Sender& sender, const wire::Probe& probe) {
+    if (sender.role != Role::worker) return send(sender.peer, probe);
+    send(sender.peer, wire::ToWorker{.orders = {.items = {rules_}}});
+  }
 
-  void take(const std::string& peer, wire::Call& call) {
-    const Caller caller{peer, call.id};
+  void take(const Sender& sender, wire::Call& call) {
+    const Caller caller{sender.peer, call.id};
+    if (const auto* exited = std::get_if<WorkerExited>(&call.request);
+        exited && sender.role == Role::worker) {
+      const Session* session = session_of(exited->worker);
+      if (session != nullptr && session->key == sender.key) worker_exited(exited->worker, exited->pid);
+      return reply(caller, Remarks{});
+    }
+    if (std::string objection = objection_to(call.request, sender.role); !objection.empty()) {
+      return reply(caller, Refusal{std::move(objection), true});
+    }
     if (const auto* submission = std::get_if<Submission>(&call.request)) {
       if (const auto problem = wire::problem_with(*submission)) return reply(caller, Refusal{*problem, true});
     }
     handlers_.on_request(caller, std::move(call.request));
   }
 
-  std::variant<WorkerId, Refusal> admit(Join& join) {
+  std::variant<WorkerId, Refusal> admit(const Sender& sender, Join& join) {
     if (const auto problem = wire::problem_with(join.offer)) return Refusal{*problem, true};
+    const Session* namesake = sender.role == Role::owner ? nullptr : session_of(join.offer.name);
+    if (namesake != nullptr && (namesake->key != sender.key || namesake->machine != machine_of(join.offer))) {
+      return Refusal{fmt::format("{} {}; choose another with --name", kNameIsTaken, join.offer.name)};
+    }
     for (AttemptReport& report : join.finished) wire::bound(report);
     return handlers_.on_join(join);
   }
 
-  void take(const std::string& peer, wire::Hello& hello) {
+  void take(const Sender& sender, wire::Hello& hello) {
     const wire::SessionId& id = hello.session;
+    if (sender.role == Role::client) {
+      return send(sender.peer, wire::JoinRefused{id, access::explain_wrong_role(sender.role)});
+    }
     const WorkerOffer& offer = hello.join.offer;
     if (id.worker != offer.name || id.incarnation != offer.incarnation)
       return ignore("a Hello names two workers");
     if (id.jobtracker == id_ && is_new(id)) {
-      const auto verdict = admit(hello.join);
+      const auto verdict = admit(sender, hello.join);
       if (const auto* refusal = std::get_if<Refusal>(&verdict)) {
         log_.warn("refused worker {}: {}", id.worker, refusal->message);
-        return send(peer, wire::JoinRefused{id, refusal->message});
+        return send(sender.peer, wire::JoinRefused{id, refusal->message});
       }
-      open(std::get<WorkerId>(verdict), hello);
+      open(std::get<WorkerId>(verdict), sender, hello);
     }
-    if (Session* session = hear(peer, id, hello.sent_s)) session->send_timer.start_within(0);
+    if (Session* session = hear(sender, id, hello.sent_s)) session->send_timer.start_within(0);
   }
 
-  void take(const std::string& peer, const wire::FromWorker& news) {
-    Session* session = hear(peer, news.session, news.sent_s);
+  void take(const Sender& sender, const wire::FromWorker& news) {
+    Session* session = hear(sender, news.session, news.sent_s);
     if (session == nullptr) return;
     std::vector<AttemptReport> reports;
     try {
@@ -203,31 +262,33 @@ class TrackerLink::State {
            id.number > known->second.session.number;
   }
 
-  /// Null unless the session is going on.
-  Session* find(const wire::SessionId& id) {
-    const auto known = known_.find(id.worker);
-    if (known == known_.end() || known->second.session != id) return nullptr;
+  /// Null unless one is going on.
+  Session* session_of(const std::string& name) {
+    const auto known = known_.find(name);
+    if (known == known_.end()) return nullptr;
     const auto found = sessions_.find(known->second.worker);
     return found == sessions_.end() ? nullptr : &found->second;
   }
 
   /// Notes a sign of life, or tells the worker that there is no such session.
-  Session* hear(const std::string& peer, const wire::SessionId& id, double sent_s) {
-    Session* session = find(id);
-    if (session == nullptr) {
-      send(peer, wire::Rejoin{id, id_});
+  Session* hear(const Sender& sender, const wire::SessionId& id, double sent_s) {
+    Session* session = session_of(id.worker);
+    if (session == nullptr || session->id != id || session->key != sender.key) {
+      send(sender.peer, wire::Rejoin{id, id_});
       return nullptr;
     }
-    session->peer = peer;
+    if (std::exchange(session->peer, sender.peer) != sender.peer) session->orders.rewind();
     session->heard_s = std::max(session->heard_s, sent_s);
     session->heard_awake_s = awake_.read_s(loop_.now_s());
     return session;
   }
 
-  void open(WorkerId worker, const wire::Hello& hello) {
+  void open(WorkerId worker, const Sender& sender, const wire::Hello& hello) {
     close(worker);
     known_[hello.session.worker] = {worker, hello.session};
-    sessions_.try_emplace(worker, loop_, hello, [this](Session& session) { send(session); });
+    const auto opened =
+        sessions_.try_emplace(worker, loop_, sender, hello, [this](Session& session) { send(session); });
+    if (!rules_.empty()) opened.first->second.orders.push(rules_);
     unsealed_.insert(worker);
     const Join& join = hello.join;
     log_.info("worker {} joined: pid {}, {} slots, {} attempts running, {} finished, {} map outputs",
@@ -247,19 +308,25 @@ class TrackerLink::State {
     handlers_.on_lost(worker);
   }
 
+  void lose_if(std::string_view why, const std::function<bool(const Session&)>& is_lost) {
+    std::vector<WorkerId> lost;
+    for (const auto& [worker, session] : sessions_) {
+      if (is_lost(session)) lost.push_back(worker);
+    }
+    for (const WorkerId worker : lost) lose(worker, why);
+  }
+
   void tick() {
     const double now_s = loop_.now_s();
     awake_.tick(now_s);
     tick_timer_.start_in(awake_.tick_s());
-    std::vector<WorkerId> silent;
-    for (const auto& [worker, session] : sessions_) {
-      if (awake_.read_s(now_s) - session.heard_awake_s >= timeout_s_) silent.push_back(worker);
-    }
-    for (const WorkerId worker : silent) lose(worker, "silent for " + format_seconds(timeout_s_));
+    lose_if("silent for " + format_seconds(timeout_s_), [&](const Session& session) {
+      return awake_.read_s(now_s) - session.heard_awake_s >= timeout_s_;
+    });
   }
 
   void send(const std::string& peer, const wire::Outbound& packet) {
-    socket_.send(peer, {wire::pack(packet)});
+    gateway_.send(peer, {wire::pack(packet)});
   }
 
   void send(Session& session) {
@@ -281,7 +348,7 @@ class TrackerLink::State {
   logging::Logger log_;
   std::uint64_t id_ = std::bit_cast<std::uint64_t>(loop_.now_s());
   std::uint64_t ignored_ = 0;
-  bool listening_ = true;
+  std::string rules_;  ///< An encoded order, once there are any.
 
   std::unordered_map<std::string, Known> known_;
   std::map<WorkerId, Session> sessions_;
@@ -290,7 +357,7 @@ class TrackerLink::State {
 
   AwakeClock awake_{timeout_s_ / kTicksPerTimeout, loop_.now_s()};
   net::Timer tick_timer_{loop_, [this] { tick(); }};
-  net::ServerSocket socket_;
+  Gateway gateway_;
 };
 
 TrackerLink::TrackerLink(net::Context& context, const std::string& endpoint, double worker_timeout_s,
@@ -300,6 +367,9 @@ TrackerLink::TrackerLink(net::Context& context, const std::string& endpoint, dou
 
 TrackerLink::~TrackerLink() = default;
 
+Gateway& TrackerLink::gateway() { return state_->gateway(); }
+void TrackerLink::admit(const std::vector<access::Member>& members) { state_->admit(members); }
+void TrackerLink::set_rules(const ClusterRules& rules) { state_->set_rules(rules); }
 void TrackerLink::hold(WorkerId worker, const Order& order) { state_->hold(worker, order); }
 void TrackerLink::seal() { state_->seal(); }
 void TrackerLink::release() { state_->release(); }

@@ -6,6 +6,7 @@
 #include <string>
 #include <variant>
 
+#include "common/link/gateway.h"
 #include "common/logging/logger.h"
 #include "common/model/client_messages.h"
 #include "common/model/worker_messages.h"
@@ -13,13 +14,16 @@
 
 namespace formic::link {
 
+/// How the refusal of a worker begins if another machine's has its name.
+inline constexpr std::string_view kNameIsTaken = "another machine has a worker named";
+
 /// Where a request's reply goes.
 struct Caller {
   std::string peer;
   std::uint64_t call = 0;
 };
 
-/// What they are given has passed the checks of common/wire/checks.h.
+/// What they are given has passed the checks of common/wire/checks.h, and its sender's role allows it.
 struct TrackerHandlers {
   std::function<void(const Caller& caller, Request request)> on_request;
   /// Once for each session. If it is accepted, it replaces the worker's earlier one.
@@ -37,6 +41,13 @@ class TrackerLink {
   TrackerLink(net::Context& context, const std::string& endpoint, double worker_timeout_s,
               TrackerHandlers handlers, logging::Logger log);
   ~TrackerLink();
+
+  /// For listening on TCP, and for other services on the same sockets.
+  [[nodiscard]] Gateway& gateway();
+  /// As Gateway::admit, and loses the workers whose keys are no longer admitted.
+  void admit(const std::vector<access::Member>& members);
+  /// Sent to all workers now, first in each session, and in answer to the Probe of a worker's key.
+  void set_rules(const ClusterRules& rules);
 
   /// The order is dropped if the worker's present session ends before it is delivered.
   void hold(WorkerId worker, const Order& order);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/access/pass.h"
 #include "common/base/overloaded.h"
 #include "common/link/faulty_path.h"
 #include "common/link/stream.h"
@@ -32,9 +33,10 @@ class WorkerLink::State {
                  [this](std::string_view bytes) { socket_.send({bytes}); }),
         inward_(loop_, options_.faults, Random(options_.seed).fork("inward"),
                 [this](std::string_view bytes) { receive(bytes); }),
-        socket_(context, options_.endpoint, wire::kMaxPacketBytes,
+        socket_(context, route(), wire::kMaxPacketBytes,
                 {.on_message = [this](net::Frames frames) { inward_.pass(frames[0]); },
-                 .on_connect = [this] { connected(); }}) {}
+                 .on_connect = [this] { connected(); },
+                 .on_rebuff = [this](net::Rebuff rebuff) { rebuffed(rebuff); }}) {}
 
   void report(const AttemptReport& report) {
     reports_.push(wire::encode(report));
@@ -49,7 +51,18 @@ class WorkerLink::State {
  private:
   enum class Phase : std::uint8_t { unconnected, joining, joined, refused };
 
+  [[nodiscard]] net::Route route() const { return {options_.endpoint, options_.secret_key}; }
+
+  /// Another server may be there only for now, as a tunnel is while the JobTracker restarts.
+  void rebuffed(net::Rebuff rebuff) {
+    if (phase_ == Phase::refused) return;
+    if (rebuff != net::Rebuff::other_server) return give_up(access::explain(rebuff, route()));
+    if (!std::exchange(met_other_server_, true)) log_.warn("{}", access::explain(rebuff, route()));
+  }
+
   void connected() {
+    met_other_server_ = false;
+    if (phase_ == Phase::joined) reports_.rewind();
     if (phase_ == Phase::unconnected) {
       start_session();
     } else if (phase_ != Phase::refused) {
@@ -80,12 +93,12 @@ class WorkerLink::State {
   /// Sends the Hello or a heartbeat, and goes on doing so until one is answered.
   void beat() {
     const double now_s = loop_.now_s();
-    retry_s_ =
-        std::min(unanswered_since_s_ ? 2 * retry_s_ : kFirstResendS, heartbeat_s_ / kTriesPerHeartbeat);
+    retry_s_ = std::min(unanswered_since_s_ ? 2 * retry_s_ : pace_.first_resend_s,
+                        heartbeat_s_ / kTriesPerHeartbeat);
     if (!unanswered_since_s_) unanswered_since_s_ = now_s;
     if (phase_ == Phase::joining) {
       const std::string hello = wire::pack<wire::Inbound>(wire::Hello{session_, now_s, join_});
-      beat_timer_.start_in(retry_s_ + transit_s(hello.size()));
+      beat_timer_.start_in(retry_s_ + pace_.transit_s(hello.size()));
       outward_.pass(hello);
     } else {
       beat_timer_.start_in(retry_s_);
@@ -176,6 +189,7 @@ class WorkerLink::State {
     const double left_s = lease_end_s_ - loop_.now_s();
     if (left_s > 0) return lease_timer_.start_in(left_s);
     log_.warn("cut off from the JobTracker");
+    socket_.reconnect();
     handlers_.on_cut_off();
     start_session();
   }
@@ -191,15 +205,17 @@ class WorkerLink::State {
   WorkerHandlers handlers_;
   logging::Logger log_;
   double heartbeat_s_;
+  Pace pace_ = pace_for(!options_.secret_key.empty());
 
   Phase phase_ = Phase::unconnected;
   wire::SessionId session_;
   /// While joining. It must not change between Hellos, since any of them may be the one to arrive.
   Join join_;
-  Outbox reports_;
+  Outbox reports_{pace_};
   Inbox orders_;
   std::optional<double> unanswered_since_s_;
   bool has_news_ = false;
+  bool met_other_server_ = false;
   double retry_s_ = 0;
   double lease_end_s_ = 0;
 

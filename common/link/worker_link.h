@@ -18,6 +18,7 @@ struct WorkerLinkOptions {
   RecoverySettings recovery;
   FaultSpec faults;        ///< Its message faults are injected here, in both directions.
   std::uint64_t seed = 1;  ///< Of those faults. Give each worker its own.
+  std::string secret_key;  ///< For an endpoint on TCP.
 };
 
 /// Called from the loop, never from within a call to the link. They may call report.
@@ -32,7 +33,8 @@ struct WorkerHandlers {
   /// The JobTracker may soon give this worker up and run its attempts elsewhere. Once for each outage; the
   /// link goes on trying to join.
   std::function<void()> on_cut_off;
-  /// The JobTracker will not have this worker, or speaks another protocol version. The link has stopped.
+  /// The JobTracker will not have this worker or its key, or speaks another protocol version. The link has
+  /// stopped.
   std::function<void(const std::string& reason)> on_refused;
 };
 

@@ -2,229 +2,280 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/un.h>
 
-#include <array>
+#include <algorithm>
 #include <cstring>
-#include <map>
-#include <optional>
-#include <zmq.hpp>
+#include <set>
 
 #include "common/base/error.h"
-#include "common/base/file.h"
+#include "common/net/keys.h"
+#include "common/net/pump.h"
 
 namespace formic::net {
 namespace {
 
-constexpr std::string_view kScheme = "ipc://";
-constexpr std::size_t kMaxSocketPathBytes = sizeof(sockaddr_un::sun_path) - 1;
-constexpr int kMaxSockets = 16'384;
-/// A server that is starting is tried every millisecond, and one that stays away less often.
+/// An ipc server that is starting is tried every millisecond, and one that stays away less often.
 constexpr double kEagerS = 0.2;
 constexpr int kFirstReconnectMs = 1;
 constexpr int kLongestReconnectMs = 20;
 constexpr int kServerLingerMs = 200;
-constexpr int kMessagesPerTurn = 64;
 
-template <class Call>
-auto despite_signals(const Call& call) {
-  for (;;) {
-    try {
-      return call();
-    } catch (const zmq::error_t& failure) {
-      if (failure.num() != EINTR) throw;
-    }
-  }
+constexpr double kFirstRedialS = 0.02;
+constexpr double kLongestRedialS = 1;
+/// Time for the kernel to try three times.
+constexpr double kDialS = 3.5;
+/// A server with another key can only hang up. So can one that is dying, but not again and again.
+constexpr int kHangUpsOfAnotherServer = 3;
+constexpr double kHangUpWithinS = 2;
+
+/// On TCP a peer's name is this mark, its key, and ZeroMQ's name for the connection, which begins with a 0.
+constexpr char kKeyMark = 'k';
+constexpr std::size_t kKeyPrefixBytes = 1 + kKeyDigits;
+
+void require_ipc(const std::string& endpoint) {
+  if (!endpoint.starts_with("ipc://")) throw Error(fmt::format("{} is not an endpoint", endpoint));
 }
 
 }  // namespace
 
-struct Context::State {
-  explicit State(EventLoop& event_loop) : loop(event_loop) {}
-
-  /// The kernel limits a socket's path, so a deep one is reached through its open folder.
-  std::string shortened(const std::string& endpoint) {
-    if (!endpoint.starts_with(kScheme)) throw Error(fmt::format("{} is not an ipc:// endpoint", endpoint));
-    const std::string path = endpoint.substr(kScheme.size());
-    const std::size_t slash = path.rfind('/');
-    if (path.size() <= kMaxSocketPathBytes || slash == std::string::npos) return endpoint;
-    const std::string folder = path.substr(0, slash + 1);
-    const File& open = folders.try_emplace(folder, folder, O_PATH | O_DIRECTORY).first->second;
-    return fmt::format("{}/proc/self/fd/{}{}", kScheme, open.fd(), path.substr(slash));
-  }
-
-  EventLoop& loop;
-  std::map<std::string, File> folders;  ///< Sockets close in the background, so these outlive `zmq`.
-  zmq::context_t zmq{1, kMaxSockets};
-  std::uint64_t monitors = 0;
-};
-
-Context::Context(EventLoop& loop) : state_(std::make_unique<State>(loop)) {}
-Context::~Context() = default;
-EventLoop& Context::loop() const { return state_->loop; }
-
-/// Moves one socket's messages. ZeroMQ's descriptor means only "look again", and any call on the socket can
-/// swallow that hint, so the pump reads until nothing is left, and looks again after each send.
-class Pump : public std::enable_shared_from_this<Pump> {
+class ServerSocket::State {
  public:
-  Pump(Context& context, zmq::socket_type type, std::function<void(Frames)> on_message)
-      : context_(*context.state_),
-        socket_(open_socket(context_.zmq, type)),
-        on_message_(std::move(on_message)),
-        again_(context_.loop, [this] { drain(); }),
-        watch_(std::in_place, context_.loop, socket_.get(zmq::sockopt::fd), [this] { drain(); }) {
-    socket_.set(zmq::sockopt::linger, 0);
-    again_.start_in(0);
+  struct Tcp {
+    const Listener& listener;
+    std::string secret_key;
+    Judge judge;
+  };
+
+  State(Context& context, std::uint64_t max_frame_bytes, Handler on_message)
+      : context_(context), max_frame_bytes_(max_frame_bytes), on_message_(std::move(on_message)) {}
+
+  void open_ipc(const std::string& endpoint) {
+    require_ipc(endpoint);
+    zmq::socket_t& socket = open({});
+    socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_frame_bytes_));
+    socket.set(zmq::sockopt::backlog, kMaxSockets);
+    pump_->bind(endpoint);
   }
 
-  zmq::socket_t& socket() { return socket_; }
-
-  void bind(const std::string& endpoint) {
-    const std::string address = context_.shortened(endpoint);
-    if (TEMP_FAILURE_RETRY(::zmq_bind(socket_.handle(), address.c_str())) != 0) {
-      throw_errno("listen on", endpoint);
-    }
+  void open_tcp(Tcp tcp) {
+    tcp_.emplace(std::move(tcp));
+    zmq::socket_t& socket = open(tcp_->judge);
+    socket.set(zmq::sockopt::curve_server, true);
+    pump_->ready_for_tcp(tcp_->secret_key);
+    admission_.emplace(context_, socket, [this](const std::string& key) {
+      const Standing standing = tcp_->judge(key);
+      if (standing == Standing::admitted) admitted_.insert(key);
+      return standing;
+    });
+    const int fd = ::fcntl(tcp_->listener.fd(), F_DUPFD_CLOEXEC, 0);
+    if (fd < 0) throw_errno("listen on", tcp_->listener.address().text());
+    socket.set(zmq::sockopt::use_fd, fd);
+    pump_->bind("tcp://127.0.0.1:1");  // ZeroMQ takes over the descriptor, and ignores the address.
   }
 
-  void connect(const std::string& endpoint) {
-    const std::string address = context_.shortened(endpoint);
-    if (TEMP_FAILURE_RETRY(::zmq_connect(socket_.handle(), address.c_str())) != 0) {
-      throw_errno("connect to", endpoint);
-    }
+  bool send(std::string_view peer, Frames frames) {
+    return send_frames(*pump_, tcp_ ? peer.substr(kKeyPrefixBytes) : peer, frames, tcp_.has_value());
   }
 
-  /// Connects again with longer pauses between tries, unless there is a connection or a message left to read.
-  void back_off(const std::string& endpoint) {
-    again_.start_within(0);
-    if (events() != 0 || socket_.get(zmq::sockopt::reconnect_ivl_max) != 0) return;
-    despite_signals([&] { socket_.disconnect(context_.shortened(endpoint)); });
-    socket_.set(zmq::sockopt::reconnect_ivl_max, kLongestReconnectMs);
-    connect(endpoint);
-  }
-
-  /// Has the socket's connects and disconnects sent to `monitor`.
-  void report_to(Pump& monitor) {
-    const std::string address = fmt::format("inproc://monitor-{}", ++context_.monitors);
-    constexpr int kEvents = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED;
-    if (::zmq_socket_monitor(socket_.handle(), address.c_str(), kEvents) != 0)
-      throw_errno("open", "a socket");
-    monitor.socket_.connect(address);
-  }
-
-  /// `peer` is empty for a socket that has only one.
-  bool send(std::string_view peer, std::initializer_list<std::string_view> frames) {
-    again_.start_within(0);
-    events();  // Takes in news of connections, which a send alone does only now and then.
-    if (!peer.empty() && !send_frame(peer, true)) return false;
-    std::size_t left = frames.size();
-    for (const std::string_view frame : frames) {
-      if (!send_frame(frame, --left > 0)) return false;
-    }
-    return true;
-  }
-
-  void close() {
-    again_.cancel();
-    watch_.reset();
-    ::zmq_socket_monitor(socket_.handle(), nullptr, 0);
-    socket_.close();
+  void expel_unwelcome() {
+    const auto is_welcome = [this](const std::string& key) { return tcp_->judge(key) == Standing::admitted; };
+    if (std::ranges::all_of(admitted_, is_welcome)) return;
+    admitted_.clear();
+    open_tcp(*tcp_);
   }
 
  private:
-  static zmq::socket_t open_socket(zmq::context_t& context, zmq::socket_type type) {
-    try {
-      return {context, type};
-    } catch (const zmq::error_t& failure) {
-      throw Error(fmt::format("cannot open a socket: {}", failure.what()));
-    }
+  /// The callback holds all that it uses, since it may destroy this.
+  zmq::socket_t& open(const Judge& judge) {
+    pump_.emplace(context_, zmq::socket_type::router,
+                  [judge, max_bytes = max_frame_bytes_, on_message = on_message_](Parts parts) {
+                    std::string peer = parts.front().to_string();
+                    if (judge) {
+                      const char* key = ::zmq_msg_gets(parts.back().handle(), "User-Id");
+                      if (key == nullptr || !is_key(key) || judge(key) != Standing::admitted) return;
+                      peer = fmt::format("{}{}{}", kKeyMark, key, peer);
+                    }
+                    take_frames(parts.subspan(1), judge != nullptr, max_bytes,
+                                [&](Frames frames) { on_message(peer, frames); });
+                  });
+    pump_->socket().set(zmq::sockopt::router_mandatory, true);
+    pump_->socket().set(zmq::sockopt::linger, kServerLingerMs);
+    return pump_->socket();
   }
 
-  int events() {
-    return despite_signals([this] { return socket_.get(zmq::sockopt::events); });
-  }
-
-  bool send_frame(std::string_view frame, bool more) {
-    const int flags = ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0);
-    return TEMP_FAILURE_RETRY(::zmq_send(socket_.handle(), frame.data(), frame.size(), flags)) >= 0;
-  }
-
-  void drain() {
-    const auto keep_alive = shared_from_this();
-    for (int count = 0; count < kMessagesPerTurn; ++count) {
-      if ((events() & ZMQ_POLLIN) == 0) return;
-      again_.start_within(0);  // Now, since the callback may throw.
-      receive();
-      if (!watch_) return;
-    }
-  }
-
-  /// Drops a message of too many frames.
-  void receive() {
-    std::array<zmq::message_t, kMaxFrames + 1> parts;
-    std::array<std::string_view, kMaxFrames + 1> frames;
-    std::size_t count = 0;
-    for (bool more = true; more; ++count) {
-      const std::size_t slot = std::min(count, kMaxFrames);
-      if (!despite_signals([&] { return socket_.recv(parts.at(slot), zmq::recv_flags::dontwait); })) return;
-      frames.at(slot) = parts.at(slot).to_string_view();
-      more = parts.at(slot).more();
-    }
-    if (count <= frames.size()) on_message_(Frames(frames.data(), count));
-  }
-
-  Context::State& context_;
-  zmq::socket_t socket_;
-  std::function<void(Frames)> on_message_;
-  Timer again_;
-  std::optional<FdWatch> watch_;  ///< Empty once closed.
+  Context& context_;
+  std::uint64_t max_frame_bytes_;
+  Handler on_message_;
+  std::optional<Tcp> tcp_;
+  std::set<std::string> admitted_;  ///< The keys that may have a connection.
+  std::optional<Admission> admission_;
+  std::optional<Pump> pump_;
 };
 
 ServerSocket::ServerSocket(Context& context, const std::string& endpoint, std::uint64_t max_frame_bytes,
                            Handler on_message)
-    : pump_(std::make_shared<Pump>(context, zmq::socket_type::router,
-                                   [on_message = std::move(on_message)](Frames frames) {
-                                     if (frames.size() > 1)
-                                       on_message(std::string(frames[0]), frames.subspan(1));
-                                   })) {
-  pump_->socket().set(zmq::sockopt::router_mandatory, true);
-  pump_->socket().set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_frame_bytes));
-  pump_->socket().set(zmq::sockopt::linger, kServerLingerMs);
-  pump_->socket().set(zmq::sockopt::backlog, kMaxSockets);
-  pump_->bind(endpoint);
+    : state_(std::make_unique<State>(context, max_frame_bytes, std::move(on_message))) {
+  state_->open_ipc(endpoint);
 }
 
-ServerSocket::~ServerSocket() { pump_->close(); }
+ServerSocket::ServerSocket(Context& context, const Listener& listener, const std::string& secret_key,
+                           Judge judge, std::uint64_t max_frame_bytes, Handler on_message)
+    : state_(std::make_unique<State>(context, max_frame_bytes, std::move(on_message))) {
+  state_->open_tcp({listener, secret_key, std::move(judge)});
+}
+
+ServerSocket::~ServerSocket() = default;
+
+std::string ServerSocket::key_of(const std::string& peer) {
+  return peer.size() > kKeyPrefixBytes && peer.front() == kKeyMark ? peer.substr(1, kKeyDigits) : "";
+}
 
 bool ServerSocket::send(const std::string& peer, std::initializer_list<std::string_view> frames) {
-  return pump_->send(peer, frames);
+  return state_->send(peer, frames);
 }
 
-ClientSocket::ClientSocket(Context& context, const std::string& endpoint, std::uint64_t max_frame_bytes,
+void ServerSocket::expel_unwelcome() { state_->expel_unwelcome(); }
+
+/// ZeroMQ reconnects on ipc. On TCP it would stop for good after a refusal, so there each try is a new
+/// socket.
+class ClientSocket::State : public std::enable_shared_from_this<State> {
+ public:
+  State(Context& context, const Route& route, std::uint64_t max_frame_bytes, Handlers handlers)
+      : context_(context),
+        route_(route),
+        tcp_(parse_tcp(route.endpoint)),
+        max_frame_bytes_(max_frame_bytes),
+        handlers_(std::move(handlers)),
+        timer_(context.loop(),
+               [this] { tcp_ ? redial() : pump_->back_off(route_.endpoint, kLongestReconnectMs); }) {
+    tcp_ ? dial() : connect_ipc();
+  }
+
+  bool send(Frames frames) { return send_frames(*pump_, {}, frames, tcp_.has_value()); }
+
+  void reconnect() {
+    if (tcp_ && phase_ == Phase::up) timer_.start_in(0);
+  }
+
+  void close() {
+    timer_.cancel();
+    pump_.reset();
+    monitor_.reset();
+  }
+
+ private:
+  enum class Phase : std::uint8_t { down, proving, up };
+
+  zmq::socket_t& open(int events) {
+    close();
+    monitor_.emplace(context_, zmq::socket_type::pair, [this](Parts parts) {
+      std::uint16_t event = 0;
+      std::uint32_t value = 0;
+      std::memcpy(&event, parts.front().data(), sizeof event);
+      std::memcpy(&value, parts.front().data<char>() + sizeof event, sizeof value);
+      shared_from_this()->note(event, value);
+    });
+    pump_.emplace(context_, zmq::socket_type::dealer, [this](Parts parts) {
+      take_frames(parts, tcp_.has_value(), max_frame_bytes_, shared_from_this()->handlers_.on_message);
+    });
+    pump_->report_to(*monitor_, events | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED);
+    pump_->socket().set(zmq::sockopt::immediate, true);
+    return pump_->socket();
+  }
+
+  void connect_ipc() {
+    require_ipc(route_.endpoint);
+    zmq::socket_t& socket = open(0);
+    socket.set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_frame_bytes_));
+    socket.set(zmq::sockopt::reconnect_ivl, kFirstReconnectMs);
+    pump_->connect(route_.endpoint);
+    timer_.start_in(kEagerS);
+  }
+
+  void dial() {
+    zmq::socket_t& socket = open(ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CLOSED | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH);
+    socket.set(zmq::sockopt::reconnect_ivl, -1);
+    socket.set(zmq::sockopt::curve_serverkey, key_bytes(tcp_->server_key));
+    socket.set(zmq::sockopt::curve_publickey, key_bytes(public_key_of(route_.secret_key)));
+    pump_->ready_for_tcp(route_.secret_key);
+    timer_.start_in(kDialS);
+    Address numbers = tcp_->address;
+    try {
+      numbers.host = resolve(numbers.host);
+    } catch (const Error&) {
+      return;  // The name may be known at the next try.
+    }
+    socket.set(zmq::sockopt::ipv6, numbers.host.find(':') != std::string::npos);
+    pump_->connect("tcp://" + numbers.text());
+  }
+
+  void redial() {
+    const bool was_up = std::exchange(phase_, Phase::down) == Phase::up;
+    dial();
+    if (was_up) shared_from_this()->tell(handlers_.on_disconnect);
+  }
+
+  void pause_before_redial() {
+    timer_.start_in(pause_s_);
+    pause_s_ = std::min(2 * pause_s_, kLongestRedialS);
+  }
+
+  void note(std::uint16_t event, std::uint32_t value) {
+    const double now_s = context_.loop().now_s();
+    if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+      phase_ = Phase::up;
+      hang_ups_ = 0;
+      pause_s_ = kFirstRedialS;
+      if (tcp_) timer_.cancel();
+      tell(handlers_.on_connect);
+    } else if (!tcp_) {
+      timer_.start_in(kEagerS);
+      tell(handlers_.on_disconnect);
+    } else if (event == ZMQ_EVENT_CONNECTED) {
+      phase_ = Phase::proving;
+      connected_s_ = now_s;
+      timer_.start_in(kHandshakeS);
+    } else {
+      const Phase was = std::exchange(phase_, Phase::down);
+      const bool hung_up = was == Phase::proving && now_s - connected_s_ < kHangUpWithinS;
+      hang_ups_ = hung_up && event == ZMQ_EVENT_DISCONNECTED ? hang_ups_ + 1 : 0;
+      pause_before_redial();
+      if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) {
+        tell(handlers_.on_rebuff,
+             value == Admission::kRevokedStatus ? Rebuff::revoked_key : Rebuff::unknown_key);
+      } else if (hang_ups_ >= kHangUpsOfAnotherServer) {
+        tell(handlers_.on_rebuff, Rebuff::other_server);
+      } else if (was == Phase::up) {
+        tell(handlers_.on_disconnect);
+      }
+    }
+  }
+
+  void tell(const auto& handler, auto... news) const {
+    if (handler) handler(news...);
+  }
+
+  Context& context_;
+  Route route_;
+  std::optional<TcpEndpoint> tcp_;
+  std::uint64_t max_frame_bytes_;
+  Handlers handlers_;
+  Phase phase_ = Phase::down;
+  double connected_s_ = 0;
+  double pause_s_ = kFirstRedialS;
+  int hang_ups_ = 0;
+  Timer timer_;
+  std::optional<Pump> monitor_;
+  std::optional<Pump> pump_;
+};
+
+ClientSocket::ClientSocket(Context& context, const Route& route, std::uint64_t max_frame_bytes,
                            Handlers handlers)
-    : pump_(std::make_shared<Pump>(context, zmq::socket_type::dealer, std::move(handlers.on_message))),
-      back_off_(context.loop(), [this, endpoint] { pump_->back_off(endpoint); }) {
-  monitor_ = std::make_shared<Pump>(
-      context, zmq::socket_type::pair, [this, handlers = std::move(handlers)](Frames frames) {
-        std::uint16_t event = 0;
-        std::memcpy(&event, frames[0].data(), sizeof event);
-        if (event == ZMQ_EVENT_DISCONNECTED) back_off_.start_in(kEagerS);
-        const Callback& callback =
-            event == ZMQ_EVENT_DISCONNECTED ? handlers.on_disconnect : handlers.on_connect;
-        if (callback) callback();
-      });
-  pump_->socket().set(zmq::sockopt::immediate, true);
-  pump_->socket().set(zmq::sockopt::maxmsgsize, static_cast<std::int64_t>(max_frame_bytes));
-  pump_->socket().set(zmq::sockopt::reconnect_ivl, kFirstReconnectMs);
-  pump_->report_to(*monitor_);
-  pump_->connect(endpoint);
-  back_off_.start_in(kEagerS);
-}
+    : state_(std::make_shared<State>(context, route, max_frame_bytes, std::move(handlers))) {}
 
-ClientSocket::~ClientSocket() {
-  pump_->close();
-  monitor_->close();
-}
+ClientSocket::~ClientSocket() { state_->close(); }
 
-bool ClientSocket::send(std::initializer_list<std::string_view> frames) { return pump_->send({}, frames); }
+bool ClientSocket::send(std::initializer_list<std::string_view> frames) { return state_->send(frames); }
+void ClientSocket::reconnect() { state_->reconnect(); }
 
 }  // namespace formic::net

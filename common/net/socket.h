@@ -8,11 +8,13 @@
 #include <string>
 #include <string_view>
 
+#include "common/net/address.h"
 #include "common/net/event_loop.h"
 
-// ZeroMQ sockets on an event loop. Endpoints are `ipc://PATH`, with a folder of any depth. A message is one
-// to kMaxFrames frames. Sending never blocks and never calls back; that it succeeded means queued, not
-// delivered. A callback may send on its socket, or destroy it.
+// ZeroMQ sockets on an event loop. Endpoints are `ipc://PATH`, with a folder of any depth, or a TcpEndpoint.
+// TCP is always encrypted, and both ends prove their keys. A message is one to kMaxFrames frames. Sending
+// never blocks and never calls back; that it succeeded means queued, not delivered. A callback may send on
+// its socket, or destroy it.
 namespace formic::net {
 
 inline constexpr std::size_t kMaxFrames = 4;
@@ -30,43 +32,66 @@ class Context {
 
  private:
   friend class Pump;
+  friend class Admission;
   struct State;
   std::unique_ptr<State> state_;
 };
 
-class Pump;
+enum class Standing : std::uint8_t { admitted, unknown, revoked };
+using Judge = std::function<Standing(const std::string& public_key)>;
 
-/// Listens, and answers many ClientSockets. Takes the place of a socket file that is already there.
+/// Listens, and answers many ClientSockets.
 class ServerSocket {
  public:
-  /// `peer` names one connection, and is no proof of who is behind it.
+  /// `peer` names one connection.
   using Handler = std::function<void(const std::string& peer, Frames frames)>;
 
-  /// A peer that sends a frame above `max_frame_bytes` is disconnected.
+  /// On ipc, in place of a socket file that is already there. A peer that sends a frame above
+  /// `max_frame_bytes` is disconnected.
   ServerSocket(Context& context, const std::string& endpoint, std::uint64_t max_frame_bytes,
                Handler on_message);
+  /// On TCP. `judge` is asked of each connection and each message. A message with a frame above
+  /// `max_frame_bytes` is dropped. `listener` must outlive it.
+  ServerSocket(Context& context, const Listener& listener, const std::string& secret_key, Judge judge,
+               std::uint64_t max_frame_bytes, Handler on_message);
   ServerSocket(const ServerSocket&) = delete;
   ServerSocket& operator=(const ServerSocket&) = delete;
   ~ServerSocket();
 
+  /// The public key that a peer has proved to be its own. Empty on ipc.
+  [[nodiscard]] static std::string key_of(const std::string& peer);
+
   /// False, with the message dropped, if the peer is gone or has about 1000 messages waiting.
   bool send(const std::string& peer, std::initializer_list<std::string_view> frames);
 
+  /// Ends the connections of keys that are no longer admitted. ZeroMQ cannot end one alone, so if there is
+  /// any, all peers connect again.
+  void expel_unwelcome();
+
  private:
-  std::shared_ptr<Pump> pump_;
+  class State;
+  std::unique_ptr<State> state_;
 };
 
-/// Connects to a ServerSocket, whenever there is one, and again within 20 ms of its coming back.
+/// Why a server on TCP will not talk.
+enum class Rebuff : std::uint8_t {
+  unknown_key,
+  revoked_key,
+  other_server,  ///< What listens there does not have the endpoint's key.
+};
+
+/// Connects to a ServerSocket, whenever there is one, and again when it comes back: within 20 ms on ipc, and
+/// a few seconds on TCP.
 class ClientSocket {
  public:
   struct Handlers {
     std::function<void(Frames frames)> on_message;
     Callback on_connect;     ///< Messages can be sent from now on. Earlier ones may be lost.
     Callback on_disconnect;  ///< Optional.
+    std::function<void(Rebuff rebuff)> on_rebuff;  ///< Optional. The socket goes on trying.
   };
 
-  ClientSocket(Context& context, const std::string& endpoint, std::uint64_t max_frame_bytes,
-               Handlers handlers);
+  ClientSocket(Context& context, const Route& route, std::uint64_t max_frame_bytes, Handlers handlers);
   ClientSocket(const ClientSocket&) = delete;
   ClientSocket& operator=(const ClientSocket&) = delete;
   ~ClientSocket();
@@ -74,10 +99,12 @@ class ClientSocket {
   /// False, with the message dropped, if it is not connected or has about 1000 messages waiting.
   bool send(std::initializer_list<std::string_view> frames);
 
+  /// For after long silence: replaces a TCP connection that seems to be up.
+  void reconnect();
+
  private:
-  std::shared_ptr<Pump> pump_;
-  std::shared_ptr<Pump> monitor_;
-  Timer back_off_;
+  class State;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace formic::net

@@ -24,6 +24,7 @@ Tracker::Tracker(net::EventLoop& loop, const config::StateFolder& folder, Settin
       settings_(std::move(settings)),
       reread_(std::move(reread)),
       log_(std::move(log)),
+      door_(folder, settings_, log_),
       journal_path_(folder.journal()),
       journal_(journal_path_),
       next_turn_(loop, [this] { turn(); }),
@@ -39,6 +40,7 @@ Tracker::Tracker(net::EventLoop& loop, const config::StateFolder& folder, Settin
   chores_.clear_leftovers(stored);
   link_.emplace(context_, folder.jobtracker_endpoint(), settings_.recovery.worker_timeout_s, handlers(),
                 log_);
+  door_.open(*link_, folder.root() + "/checkpoints");
 }
 
 void Tracker::stop() {
@@ -133,7 +135,7 @@ void Tracker::take(const link::Caller& caller, Request& request) {
                    consult_journal(caller, get.job, [this](JobId job) { return journal_.submission(job); });
                  },
                  [&](Reload&) { link_->reply(caller, reload()); },
-                 [&](RereadKeys&) { link_->reply(caller, Remarks{}); },
+                 [&](RereadKeys&) { link_->reply(caller, reread_keys()); },
                  [&](ExpectWorkers& expect) {
                    link_->reply(caller, told().expect_workers(std::move(expect.kinds), loop_.now_s()));
                  },
@@ -142,6 +144,16 @@ void Tracker::take(const link::Caller& caller, Request& request) {
                  [&](GetCluster& get) { ask(get); },
              },
              request);
+}
+
+Reply Tracker::reread_keys() {
+  try {
+    door_.reread_keys(*link_);
+  } catch (const Error& failure) {
+    log_.error("did not reread the keys: {}", failure.what());
+    return Refusal{failure.what()};
+  }
+  return Remarks{};
 }
 
 void Tracker::submit(const link::Caller& caller, Submission submission) {

@@ -12,6 +12,7 @@
 #include "jobtracker/journal/journal.h"
 #include "jobtracker/server/chores.h"
 #include "jobtracker/server/front_desk.h"
+#include "jobtracker/server/front_door.h"
 #include "jobtracker/server/server.h"
 
 namespace formic::server {
@@ -39,6 +40,7 @@ class Tracker {
 
   link::TrackerHandlers handlers();
   void take(const link::Caller& caller, Request& request);
+  Reply reread_keys();
   void submit(const link::Caller& caller, Submission submission);
   void change(const link::Caller& caller, JobId job, const std::function<std::optional<Refusal>()>& make);
   /// Answers with what `read` finds of the job, off the loop.
@@ -61,6 +63,7 @@ class Tracker {
   Settings settings_;
   Reread reread_;
   logging::Logger log_;
+  FrontDoor door_;
   std::string journal_path_;
   journal::Journal journal_;  ///< Once the loop runs, only for `journal_thread_`.
   std::unique_ptr<core::Core> core_;

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/socket.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -114,8 +113,6 @@ std::vector<std::uint32_t> cores_of(const TaskTrackerOptions& options) {
 }
 
 WorkerOffer make_offer(const TaskTrackerOptions& options, Incarnation incarnation, const Scratch& scratch) {
-  utsname system{};
-  ::uname(&system);
   const WorkerGroup& group = options.group;
   const auto host_bytes = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
   const Machine machine =
@@ -124,7 +121,7 @@ WorkerOffer make_offer(const TaskTrackerOptions& options, Incarnation incarnatio
     return given > 0 ? given : static_cast<decltype(given)>(measured);
   };
   return {.name = options.name,
-          .host = group.host.empty() ? system.nodename : group.host,
+          .host = group.host.empty() ? net::host_name() : group.host,
           .incarnation = incarnation,
           .pid = ::getpid(),
           .capacity = {group.slots, given_or(group.memory_bytes, host_bytes),
@@ -132,12 +129,13 @@ WorkerOffer make_offer(const TaskTrackerOptions& options, Incarnation incarnatio
                        given_or(group.bandwidth_bytes_per_s, machine.bandwidth_bytes_per_s), group.counted},
           .price = group.price,
           .standby = group.standby,
-          .shuffle_endpoint = options.state.shuffle_endpoint(options.name),
+          .shuffle_endpoint = options.shuffle.own.endpoint,
           .shuffle_folder = scratch.shuffle_folder(),
           .speed = given_or(group.speed, machine.speed),
           .host_cores = static_cast<double>(cores_of(options).size()),
           .host_memory_bytes = host_bytes,
-          .labels = group.labels};
+          .labels = group.labels,
+          .allocation = options.allocation};
 }
 
 }  // namespace formic::agent

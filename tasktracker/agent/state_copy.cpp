@@ -5,14 +5,15 @@
 namespace formic::agent {
 
 StateCopy::StateCopy(net::EventLoop& loop, StateStore& store, const Scratch& scratch, const CopyState& order,
-                     double patience_s, OnEnd on_end)
+                     const shuffle::Site& site, OnEnd on_end)
     : job_(order.task.job), turn_(store, order.task) {
   store.forget_keep(order.task);
   const auto report = std::make_shared<AttemptReport>(AttemptReport{.attempt = order.copy});
-  const auto copy = [order, patience_s, report, &scratch](const shuffle::StateDir& folder,
-                                                          const std::stop_token& stop) {
-    const std::unique_ptr<shuffle::Tree> source =
-        shuffle::open_remote_tree({order.source_worker, order.source_endpoint, order.task, patience_s}, stop);
+  const shuffle::StateSource holder{order.source_worker, site.reach.route_to(order.source_endpoint),
+                                    order.task, site.patience_s};
+  const auto copy = [order, holder, report, &scratch](const shuffle::StateDir& folder,
+                                                      const std::stop_token& stop) {
+    const std::unique_ptr<shuffle::Tree> source = shuffle::open_remote_tree(holder, stop);
     try {
       scratch.make_lasting();
       report->transfer_bytes = folder.copy_from(*source, order.final, stop);

@@ -5,6 +5,7 @@
 #include "common/model/worker_messages.h"
 #include "tasktracker/agent/scratch.h"
 #include "tasktracker/agent/state_store.h"
+#include "tasktracker/shuffle/fetch.h"
 
 namespace formic::agent {
 
@@ -14,9 +15,8 @@ class StateCopy {
   /// Called once, from the loop. It may destroy the copy.
   using OnEnd = std::function<void(const AttemptReport& report)>;
 
-  /// A source that is silent for `patience_s` is unreachable.
   StateCopy(net::EventLoop& loop, StateStore& store, const Scratch& scratch, const CopyState& order,
-            double patience_s, OnEnd on_end);
+            const shuffle::Site& site, OnEnd on_end);
 
   [[nodiscard]] JobId job() const { return job_; }
 

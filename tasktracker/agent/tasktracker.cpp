@@ -2,19 +2,28 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <thread>
 
+#include "common/access/roster.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "common/link/client.h"
+#include "common/link/rules.h"
+#include "common/link/tracker_link.h"
 #include "common/link/worker_link.h"
+#include "tasktracker/agent/settling_in.h"
 #include "tasktracker/agent/worker.h"
 
 namespace formic::agent {
 namespace {
+
+constexpr double kGoodbyePatienceS = 1;
+constexpr double kMomentS = 1e-3;
 
 /// Waits a little, since the keepers of a worker that was killed hold its lock until its tasks are gone.
 File lock_name(const TaskTrackerOptions& options) {
@@ -36,50 +45,146 @@ File lock_name(const TaskTrackerOptions& options) {
 Incarnation next_incarnation(File& lock, double now_s) {
   const Incarnation last = parse_number<Incarnation>(trim(read_file(lock.path(), kKiB))).value_or(0);
   const Incarnation next = std::max(last + 1, static_cast<Incarnation>(now_s * 1e6));
+  ::lseek(lock.fd(), 0, SEEK_SET);
   lock.write(fmt::format("{:020}\n", next));
   return next;
 }
+
+/// A worker's lives, each of them an incarnation. One ends early if the cluster turns out to be not as it was
+/// when that life began.
+class TaskTracker {
+ public:
+  explicit TaskTracker(TaskTrackerOptions options)
+      : options_(std::move(options)),
+        lock_(lock_name(options_)),
+        log_(options_.name, options_.state.daemon_log(options_.name), options_.log_to_stderr) {}
+
+  void run() {
+    if (options_.is_joined())
+      rules_ = link::await_rules(context_, options_.jobtracker_route(), options_.give_up_s, log_);
+    while (!signalled_) {
+      settle_in();
+      live();
+      if (options_.is_joined()) say_goodbye();
+    }
+    log_.info("stopping");
+  }
+
+ private:
+  void settle_in() {
+    if (options_.is_joined()) {
+      adopt(rules_.value(), options_);
+    } else if (rules_) {
+      const auto address = access::listening_address(options_.state);
+      options_.settings.listen = address ? address->text() : "";
+    }
+    options_.shuffle = {};
+    options_.shuffle = open_shuffle(options_);
+    if (options_.shuffle.listener)
+      log_.info("serving output on {}", options_.shuffle.listener->address().text());
+  }
+
+  void live() {
+    outdated_ = false;
+    worker_.emplace(
+        context_, options_, Worker::Identity{next_incarnation(lock_, loop_.now_s()), lock_.fd()},
+        Worker::Listeners{.on_report = [this](const AttemptReport& report) { link_->report(report); },
+                          .on_news = [this] { link_->beat_soon(); }},
+        log_);
+    const net::Route route = options_.jobtracker_route();
+    link_.emplace(context_,
+                  link::WorkerLinkOptions{.endpoint = route.endpoint,
+                                          .recovery = options_.settings.recovery,
+                                          .faults = options_.group.faults,
+                                          .seed = Random(options_.settings.seed).fork(options_.name).next(),
+                                          .secret_key = route.secret_key},
+                  handlers(), log_);
+    await_session();
+    loop_.run();
+    worker_.reset();
+    link_.reset();
+  }
+
+  link::WorkerHandlers handlers() {
+    return {.describe = [this] { return describe(); },
+            .on_order = [this](const Order& order) { obey(order); },
+            .progress = [this] { return worker_->progress(); },
+            .load = [this] { return worker_->load(); },
+            .on_cut_off =
+                [this] {
+                  worker_->cut_off();
+                  await_session();
+                },
+            .on_refused =
+                [this](const std::string& reason) {
+                  const std::string message =
+                      fmt::format("the JobTracker refused {}: {}", options_.name, reason);
+                  if (reason.starts_with(link::kNameIsTaken)) throw NameIsTaken(message);
+                  throw Error(message);
+                }};
+  }
+
+  Join describe() {
+    Join join = worker_->begin_session();
+    if (options_.leaves_at_s > 0)
+      join.offer.leaves_s = std::max(kMomentS, options_.leaves_at_s - loop_.now_s());
+    return join;
+  }
+
+  void obey(const Order& order) {
+    if (const auto* rules = std::get_if<ClusterRules>(&order); rules != nullptr && !outdated_) {
+      give_up_.cancel();
+      const bool listens = !rules->worker_keys.empty();
+      outdated_ = options_.is_joined() ? !are_alike(*rules_, *rules)
+                                       : listens != (options_.shuffle.listener != nullptr);
+      rules_ = *rules;
+      if (outdated_) {
+        log_.warn("the cluster has changed; starting afresh");
+        loop_.stop();
+      }
+    }
+    if (!outdated_) worker_->obey(order);
+  }
+
+  void await_session() {
+    if (options_.give_up_s > 0) give_up_.start_within(options_.give_up_s);
+  }
+
+  void on_signal() {
+    if (std::exchange(signalled_, true) || !worker_) return loop_.stop();
+    worker_->wind_down([this] { loop_.stop(); });
+  }
+
+  /// Once its tasks are gone. A local worker's supervisor says it instead.
+  void say_goodbye() const {
+    try {
+      link::Client(options_.jobtracker_route())
+          .ask(WorkerExited{options_.name, ::getpid()}, kGoodbyePatienceS);
+    } catch (const Error& failure) {
+      log_.warn("could not say that it is going: {}", failure.what());
+    }
+  }
+
+  TaskTrackerOptions options_;
+  File lock_;
+  logging::Logger log_;
+  std::optional<ClusterRules> rules_;  ///< The latest.
+  bool signalled_ = false;
+  bool outdated_ = false;
+  net::EventLoop loop_;
+  net::SignalWatch signals_{loop_, {SIGTERM, SIGINT}, [this](int) { on_signal(); }};
+  net::Timer give_up_{
+      loop_, [this] { throw Error(link::silence_of(options_.jobtracker_route(), options_.give_up_s)); }};
+  net::Context context_{loop_};
+  std::optional<link::WorkerLink> link_;
+  std::optional<Worker> worker_;
+};
 
 }  // namespace
 
 void run_tasktracker(const TaskTrackerOptions& options) {
   options.state.create();
-  File lock = lock_name(options);
-  const logging::Logger log(options.name, options.state.daemon_log(options.name), options.log_to_stderr);
-  net::EventLoop loop;
-  net::Callback on_signal;
-  const net::SignalWatch signals(loop, {SIGTERM, SIGINT}, [&](int) { on_signal(); });
-  net::Context context(loop);
-
-  std::optional<link::WorkerLink> link;
-  Worker worker(context, options, {next_incarnation(lock, loop.now_s()), lock.fd()},
-                {.on_report = [&](const AttemptReport& report) { link->report(report); },
-                 .on_news = [&] { link->beat_soon(); }},
-                log);
-  on_signal = [&, signalled = false]() mutable {
-    if (std::exchange(signalled, true)) return loop.stop();
-    worker.wind_down([&] { loop.stop(); });
-  };
-  std::optional<std::string> refusal;
-  link.emplace(context,
-               link::WorkerLinkOptions{.endpoint = options.state.jobtracker_endpoint(),
-                                       .recovery = options.settings.recovery,
-                                       .faults = options.group.faults,
-                                       .seed = Random(options.settings.seed).fork(options.name).next()},
-               link::WorkerHandlers{.describe = [&] { return worker.begin_session(); },
-                                    .on_order = [&](const Order& order) { worker.obey(order); },
-                                    .progress = [&] { return worker.progress(); },
-                                    .load = [&] { return worker.load(); },
-                                    .on_cut_off = [&] { worker.cut_off(); },
-                                    .on_refused =
-                                        [&](const std::string& reason) {
-                                          refusal = reason;
-                                          loop.stop();
-                                        }},
-               log);
-  loop.run();
-  if (refusal) throw Error(fmt::format("the JobTracker refused {}: {}", options.name, *refusal));
-  log.info("stopping");
+  TaskTracker(options).run();
 }
 
 }  // namespace formic::agent

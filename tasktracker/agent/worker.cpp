@@ -47,8 +47,8 @@ Worker::Worker(net::Context& context, const TaskTrackerOptions& options, Identit
       host_(cores_of(options), scratch_.folder(), context.loop().now_s()),
       states_(context.loop(), scratch_.state_root(), log_),
       disk_(context.loop(), kDiskThreads),
-      shuffle_server_(context, offer_.shuffle_endpoint, offer_.shuffle_folder, runtime::find_partition,
-                      states_.root()),
+      shuffle_server_(context, options.shuffle.own, offer_.shuffle_folder, runtime::find_partition,
+                      states_.root(), options.shuffle.listener.get()),
       slots_(context.loop(), identity.lock_fd, offer_.capacity.slots, options.group.cores),
       place_{.options = options,
              .loop = context.loop(),
@@ -62,7 +62,8 @@ Worker::Worker(net::Context& context, const TaskTrackerOptions& options, Identit
                          .worker = offer_.name,
                          .host = offer_.host,
                          .same_host_shortcut = options.settings.same_host_shortcut,
-                         .patience_s = options.settings.recovery.worker_timeout_s},
+                         .patience_s = options.settings.recovery.worker_timeout_s,
+                         .reach = {options.shuffle.own.secret_key, options.shuffle.jobtracker_host}},
              .on_running = listeners_.on_news,
              .on_ended = [this] { next_advance_.start_within(0); }},
       next_advance_(context.loop(), [this] { advance(); }),
@@ -89,7 +90,8 @@ void Worker::obey(const Order& order) {
                         [&](const CloseJob& closing) { close(closing.job); },
                         [&](const CopyState& copying) { copy(copying); },
                         [&](const DropState& drop) { states_.drop(drop.task); },
-                        [&](const Resize& resizing) { resize(resizing); }, [](const ClusterRules&) {}},
+                        [&](const Resize& resizing) { resize(resizing); },
+                        [&](const ClusterRules& rules) { shuffle_server_.admit(rules.worker_keys); }},
              order);
   advance();
 }
@@ -118,7 +120,7 @@ void Worker::accept(const Launch& launch) {
 }
 
 void Worker::copy(const CopyState& order) {
-  copies_.try_emplace(order.copy, place_.loop, states_, scratch_, order, place_.shuffle.patience_s,
+  copies_.try_emplace(order.copy, place_.loop, states_, scratch_, order, place_.shuffle,
                       [this](const AttemptReport& ended) {
                         report(ended);
                         copies_.erase(ended.attempt);

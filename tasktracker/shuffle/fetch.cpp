@@ -26,13 +26,15 @@ struct Segment {
 };
 
 /// The fetch from one source. Its pieces lie end to end in the copy, in the order that they are read.
-struct Transfer {
+struct Haul {
   const MapSource& source;
   std::unique_ptr<Peer> peer;  ///< Null if the files are used in place.
   std::size_t asked_outputs = 0;
   std::deque<Piece> unread;
   std::uint64_t copy_offset = 0;  ///< Of the first of `unread`.
   std::size_t spent_credits = 0;
+  double started_s = 0;
+  std::uint64_t fetched_bytes = 0;
 };
 
 void write_at(const std::string& path, std::uint64_t offset, std::string_view bytes) {
@@ -76,23 +78,29 @@ class Fetch::State : public std::enable_shared_from_this<State> {
   /// Callbacks only take note of what happened, and leave every decision to this.
   void step() {
     try {
-      transfers_.remove_if([this](const Transfer& transfer) { return is_done(transfer); });
-      while (!given_up_ && transfers_.size() < kSourcesAtOnce && opened_ < sources_->size()) open_source();
-      if (!given_up_) std::ranges::for_each(transfers_, [this](Transfer& each) { spend_credits(each); });
+      hauls_.remove_if([this](const Haul& haul) { return is_done(haul); });
+      while (!given_up_ && hauls_.size() < kSourcesAtOnce && opened_ < sources_->size()) open_source();
+      if (!given_up_) std::ranges::for_each(hauls_, [this](Haul& each) { spend_credits(each); });
     } catch (const Error& error) {
       give_up(Ending::failed, error.what());
     }
-    if (given_up_ || transfers_.empty()) finish();
+    if (given_up_ || hauls_.empty()) finish();
   }
 
   /// After damage the reducer cannot run, but the rest is still located so that all is made again at once.
-  [[nodiscard]] bool wants_read(const Transfer& transfer) const {
-    return !transfer.unread.empty() && result_.ending == Ending::succeeded;
+  [[nodiscard]] bool wants_read(const Haul& haul) const {
+    return !haul.unread.empty() && result_.ending == Ending::succeeded;
   }
 
-  [[nodiscard]] bool is_done(const Transfer& transfer) const {
-    return transfer.spent_credits == 0 && transfer.asked_outputs == transfer.source.outputs.size() &&
-           !wants_read(transfer);
+  [[nodiscard]] bool is_done(const Haul& haul) const {
+    return haul.spent_credits == 0 && haul.asked_outputs == haul.source.outputs.size() && !wants_read(haul);
+  }
+
+  [[nodiscard]] bool can_read_in_place(const MapSource& source) const {
+    if (source.worker == site_.worker) return true;
+    if (!site_.same_host_shortcut || source.host != site_.host) return false;
+    const std::optional<net::TcpEndpoint> tcp = net::parse_tcp(source.shuffle_endpoint);
+    return tcp ? has_tag(source.shuffle_folder, tcp->tag) : site_.reach.secret_key.empty();
   }
 
   /// Each reducer starts at another source, which spreads the load.
@@ -102,77 +110,79 @@ class Fetch::State : public std::enable_shared_from_this<State> {
       throw Error(fmt::format("the list of {}'s map outputs is malformed", source.worker));
     }
     if (source.outputs.empty()) return;
-    Transfer& transfer = transfers_.emplace_back(Transfer{.source = source});
-    if (source.worker == site_.worker || (site_.same_host_shortcut && source.host == site_.host)) return;
-    transfer.peer = std::make_unique<Peer>(site_.context, source.shuffle_endpoint, site_.patience_s,
-                                           [this, &source] { on_silence(source); });
-    if (transfer_started_s_ == 0) transfer_started_s_ = site_.context.loop().now_s();
+    Haul& haul = hauls_.emplace_back(Haul{.source = source});
+    if (can_read_in_place(source)) return;
+    haul.started_s = site_.context.loop().now_s();
+    haul.peer = std::make_unique<Peer>(site_.context, site_.reach.route_to(source.shuffle_endpoint),
+                                       site_.patience_s, [this, &haul] { on_silence(haul); });
+    if (transfer_started_s_ == 0) transfer_started_s_ = haul.started_s;
   }
 
   /// A batch is located only once the one before has been asked for, which keeps `unread` one run of the
   /// copy.
-  void spend_credits(Transfer& transfer) {
-    while (transfer.spent_credits < kCredits && wants_read(transfer)) ask_to_read(transfer);
-    if (transfer.spent_credits == 0 && transfer.asked_outputs < transfer.source.outputs.size()) {
-      ask_to_locate(transfer);
+  void spend_credits(Haul& haul) {
+    while (haul.spent_credits < kCredits && wants_read(haul)) ask_to_read(haul);
+    if (haul.spent_credits == 0 && haul.asked_outputs < haul.source.outputs.size()) {
+      ask_to_locate(haul);
     }
   }
 
-  void ask_to_locate(Transfer& transfer) {
-    const std::vector<HeldOutput>& outputs = transfer.source.outputs;
+  void ask_to_locate(Haul& haul) {
+    const std::vector<HeldOutput>& outputs = haul.source.outputs;
     Batch request{.kind = Kind::locate, .partition = partition_};
-    while (transfer.asked_outputs < outputs.size() && request.pieces.size() < kMaxPieces) {
-      request.pieces.push_back({.output = outputs[transfer.asked_outputs++]});
+    while (haul.asked_outputs < outputs.size() && request.pieces.size() < kMaxPieces) {
+      request.pieces.push_back({.output = outputs[haul.asked_outputs++]});
     }
-    ++transfer.spent_credits;
-    if (transfer.peer) {
-      return transfer.peer->ask(std::move(request), [this, &transfer](const Batch& reply, std::string_view) {
-        on_located(transfer, reply.pieces);
+    ++haul.spent_credits;
+    if (haul.peer) {
+      return haul.peer->ask(std::move(request), [this, &haul](const Batch& reply, std::string_view) {
+        on_located(haul, reply.pieces);
       });
     }
-    site_.disk.run([self = weak_from_this(), &transfer, folder = transfer.source.shuffle_folder,
+    site_.disk.run([self = weak_from_this(), &haul, folder = haul.source.shuffle_folder,
                     find = site_.find_partition, batch = std::move(request)]() mutable -> net::Callback {
       locate(folder, find, batch);
-      return [self, &transfer, pieces = std::move(batch.pieces)] {
-        if (const auto state = self.lock(); state && state->on_done_) state->on_located(transfer, pieces);
+      return [self, &haul, pieces = std::move(batch.pieces)] {
+        if (const auto state = self.lock(); state && state->on_done_) state->on_located(haul, pieces);
       };
     });
   }
 
-  void on_located(Transfer& transfer, const std::vector<Piece>& pieces) {
-    note_damage(transfer.source, pieces);
-    transfer.unread.clear();
-    transfer.copy_offset = copy_bytes_;
-    std::size_t position = transfer.asked_outputs - pieces.size();
+  void on_located(Haul& haul, const std::vector<Piece>& pieces) {
+    note_damage(haul.source, pieces);
+    haul.unread.clear();
+    haul.copy_offset = copy_bytes_;
+    std::size_t position = haul.asked_outputs - pieces.size();
     for (const Piece& piece : pieces) {
-      const std::uint32_t map_index = transfer.source.map_indexes[position++];
+      const std::uint32_t map_index = haul.source.map_indexes[position++];
       if (piece.length == kDamaged) continue;
       FileRange range{copy_path_, copy_bytes_, piece.length};
-      if (!transfer.peer) {
-        range = {output_file(transfer.source.shuffle_folder, piece.output), piece.offset, piece.length};
+      if (!haul.peer) {
+        range = {output_file(haul.source.shuffle_folder, piece.output), piece.offset, piece.length};
       } else if (piece.length > 0) {
-        transfer.unread.push_back(piece);
+        haul.unread.push_back(piece);
         copy_bytes_ += piece.length;
       }
       segments_.push_back({map_index, piece.output.attempt, std::move(range)});
     }
-    return_credit(transfer);
+    return_credit(haul);
   }
 
-  void ask_to_read(Transfer& transfer) {
-    Batch request{.kind = Kind::read, .partition = partition_, .pieces = take_read(transfer.unread)};
-    const std::uint64_t offset = transfer.copy_offset;
-    for (const Piece& piece : request.pieces) transfer.copy_offset += piece.length;
-    ++transfer.spent_credits;
-    transfer.peer->ask(std::move(request), [=, this, &transfer](const Batch& reply, std::string_view bytes) {
-      note_damage(transfer.source, reply.pieces);
-      store(transfer, offset, bytes);
+  void ask_to_read(Haul& haul) {
+    Batch request{.kind = Kind::read, .partition = partition_, .pieces = take_read(haul.unread)};
+    const std::uint64_t offset = haul.copy_offset;
+    for (const Piece& piece : request.pieces) haul.copy_offset += piece.length;
+    ++haul.spent_credits;
+    haul.peer->ask(std::move(request), [=, this, &haul](const Batch& reply, std::string_view bytes) {
+      note_damage(haul.source, reply.pieces);
+      store(haul, offset, bytes);
     });
   }
 
-  void store(Transfer& transfer, std::uint64_t offset, std::string_view bytes) {
+  void store(Haul& haul, std::uint64_t offset, std::string_view bytes) {
     result_.transfer_bytes += bytes.size();
-    site_.disk.run([self = weak_from_this(), &transfer, path = copy_path_, offset,
+    haul.fetched_bytes += bytes.size();
+    site_.disk.run([self = weak_from_this(), &haul, path = copy_path_, offset,
                     copy = std::string(bytes)]() -> net::Callback {
       std::string failure;
       try {
@@ -180,19 +190,24 @@ class Fetch::State : public std::enable_shared_from_this<State> {
       } catch (const Error& error) {
         failure = error.what();
       }
-      return [self, &transfer, failure] {
+      return [self, &haul, failure] {
         const auto state = self.lock();
         if (!state || !state->on_done_) return;
         if (!failure.empty()) state->give_up(Ending::failed, failure);
-        state->return_credit(transfer);
+        state->return_credit(haul);
       };
     });
   }
 
-  void return_credit(Transfer& transfer) {
-    --transfer.spent_credits;
-    if (transfer.peer) result_.transfer_s = site_.context.loop().now_s() - transfer_started_s_;
+  void return_credit(Haul& haul) {
+    --haul.spent_credits;
     next_step_.start_within(0);
+    if (!haul.peer) return;
+    const double now_s = site_.context.loop().now_s();
+    result_.transfer_s = now_s - transfer_started_s_;
+    if (is_done(haul) && result_.ending == Ending::succeeded) {
+      result_.transfers.push_back({haul.source.worker, haul.fetched_bytes, now_s - haul.started_s});
+    }
   }
 
   void note_damage(const MapSource& source, const std::vector<Piece>& pieces) {
@@ -204,12 +219,13 @@ class Fetch::State : public std::enable_shared_from_this<State> {
     }
   }
 
-  void on_silence(const MapSource& source) {
+  void on_silence(const Haul& haul) {
+    const MapSource& source = haul.source;
     if (result_.ending == Ending::succeeded) {
       for (const HeldOutput& output : source.outputs) result_.bad_sources.push_back(output.attempt);
     }
-    give_up(Ending::source_unreachable, fmt::format("{} holds map output, and has not answered for {}",
-                                                    source.worker, format_seconds(site_.patience_s)));
+    give_up(Ending::source_unreachable,
+            fmt::format("{} holds map output, and {}", source.worker, haul.peer->trouble()));
     next_step_.start_within(0);
   }
 
@@ -222,7 +238,7 @@ class Fetch::State : public std::enable_shared_from_this<State> {
   }
 
   void finish() {
-    transfers_.clear();
+    hauls_.clear();
     std::ranges::sort(result_.bad_sources);
     result_.bad_sources.erase(std::unique(result_.bad_sources.begin(), result_.bad_sources.end()),
                               result_.bad_sources.end());
@@ -242,7 +258,7 @@ class Fetch::State : public std::enable_shared_from_this<State> {
   std::string copy_path_;
   std::function<void(Fetched)> on_done_;  ///< Null once called.
   std::size_t opened_ = 0;                ///< Of `sources_`.
-  std::list<Transfer> transfers_;
+  std::list<Haul> hauls_;
   std::vector<Segment> segments_;
   std::uint64_t copy_bytes_ = 0;
   double transfer_started_s_ = 0;

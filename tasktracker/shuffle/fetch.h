@@ -10,6 +10,7 @@
 #include "common/net/background.h"
 #include "common/net/socket.h"
 #include "tasktracker/shuffle/folder.h"
+#include "tasktracker/shuffle/reach.h"
 
 namespace formic::shuffle {
 
@@ -22,6 +23,7 @@ struct Site {
   std::string host;
   bool same_host_shortcut = true;  ///< Use other workers' files in place. The worker's own always are.
   double patience_s = 10;          ///< A source that is silent for so long is unreachable.
+  Reach reach;
 };
 
 struct Fetched {
@@ -32,6 +34,7 @@ struct Fetched {
   std::vector<AttemptId> makers;    ///< Of `segments`.
   double transfer_s = 0;            ///< 0 if nothing came over a socket.
   std::uint64_t transfer_bytes = 0;
+  std::vector<Transfer> transfers;  ///< One for each source that was read to its end over a socket.
 };
 
 /// Brings one partition of every map's output within reach of a reducer, with at most 16 MiB in flight.

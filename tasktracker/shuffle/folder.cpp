@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "common/base/error.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 
 namespace formic::shuffle {
@@ -15,6 +16,7 @@ namespace {
 
 constexpr std::string_view kJobPrefix = "job-";
 constexpr std::string_view kOutputSuffix = ".map";
+constexpr const char* kTagFile = "/served-as";
 
 /// The sorted numbers of the entries named PREFIX NUMBER SUFFIX. A missing folder has none.
 std::vector<std::uint64_t> numbers_in(const std::string& folder, std::string_view prefix,
@@ -49,6 +51,23 @@ std::string job_folder(const std::string& folder, JobId job) {
 
 std::string output_file(const std::string& folder, const HeldOutput& output) {
   return fmt::format("{}/{}{}", job_folder(folder, output.job), output.attempt, kOutputSuffix);
+}
+
+void leave_tag(const std::string& folder, const std::string& tag) {
+  try {
+    make_folders(folder);
+    replace_file(folder + kTagFile, tag);
+  } catch (const Error&) {
+    return;  // Others use the socket instead.
+  }
+}
+
+bool has_tag(const std::string& folder, const std::string& tag) {
+  try {
+    return !tag.empty() && read_file(folder + kTagFile, tag.size()) == tag;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 std::vector<JobId> list_jobs(const std::string& folder) { return numbers_in(folder, kJobPrefix, ""); }

@@ -22,6 +22,11 @@ void make_folders(const std::string& path, unsigned mode = 0700);
 std::string job_folder(const std::string& folder, JobId job);
 std::string output_file(const std::string& folder, const HeldOutput& output);
 
+/// Two machines can have the same name and paths. So a server leaves the random tag of its endpoint in its
+/// folder, and only who finds it there may read the files in place. Neither throws.
+void leave_tag(const std::string& folder, const std::string& tag);
+bool has_tag(const std::string& folder, const std::string& tag);
+
 /// The jobs that have a folder there, in order.
 std::vector<JobId> list_jobs(const std::string& folder);
 /// By job, then attempt.

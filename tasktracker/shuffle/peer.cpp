@@ -1,5 +1,7 @@
 #include "tasktracker/shuffle/peer.h"
 
+#include <fmt/core.h>
+
 namespace formic::shuffle {
 namespace {
 
@@ -21,13 +23,26 @@ bool answers(const Batch& request, const Batch& reply, std::size_t size_bytes) {
 
 }  // namespace
 
-Peer::Peer(net::Context& context, const std::string& endpoint, double patience_s, net::Callback on_silence)
-    : retry_s_(patience_s / kRetries),
+Peer::Peer(net::Context& context, const net::Route& route, double patience_s, net::Callback on_silence)
+    : where_(route.secret_key.empty() ? "" : " at " + route.place()),
+      retry_s_(patience_s / kRetries),
       on_silence_(std::move(on_silence)),
       timer_(context.loop(), [this] { on_timer(); }),
-      socket_(context, endpoint, kMaxReadBytes,
+      socket_(context, route, kMaxReadBytes,
               {.on_message = [this](net::Frames frames) { on_message(frames); },
-               .on_connect = [this] { ask_again(); }}) {}
+               .on_connect =
+                   [this] {
+                     rebuff_.reset();
+                     ask_again(UINT64_MAX);
+                   },
+               .on_rebuff = [this](net::Rebuff rebuff) { rebuff_ = rebuff; }}) {}
+
+std::string Peer::trouble() const {
+  if (rebuff_ == net::Rebuff::other_server)
+    return fmt::format("something else listens in its place{}", where_);
+  if (rebuff_) return fmt::format("does not admit this worker's key{}", where_);
+  return fmt::format("has not answered{} for {}", where_, format_seconds(retry_s_ * kRetries));
+}
 
 void Peer::ask(Batch request, OnReply on_reply) {
   std::string encoded = encode(request);
@@ -52,6 +67,7 @@ void Peer::on_message(net::Frames frames) {
   std::uint64_t id = 0;
   if (frames.size() != 2 || frames[0].size() < kIdOffset + sizeof id) return;
   frames[0].copy(reinterpret_cast<char*>(&id), sizeof id, kIdOffset);
+  if (frames[0] == encode({.id = id})) return ask_again(id);
   const auto question = open_.find(id);
   if (question == open_.end() || !question->second.take(frames[0], frames[1])) return;
   open_.erase(question);
@@ -59,15 +75,19 @@ void Peer::on_message(net::Frames frames) {
   timer_.start_in(retry_s_);
 }
 
+/// To repeat requests would swamp a link that is only slow. So it sends an empty one, which is answered in
+/// its turn, and repeats those that are still open then.
 void Peer::on_timer() {
   if (open_.empty()) return;
   if (++silent_retries_ == kRetries) return on_silence_();
-  ask_again();
+  socket_.send({encode({.id = ++last_id_})});
   timer_.start_in(retry_s_);
 }
 
-void Peer::ask_again() {
-  for (const auto& [id, question] : open_) socket_.send({question.frame});
+void Peer::ask_again(std::uint64_t before_id) {
+  for (const auto& [id, question] : open_) {
+    if (id < before_id) socket_.send({question.frame});
+  }
 }
 
 }  // namespace formic::shuffle

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "common/net/socket.h"
@@ -17,12 +18,15 @@ class Peer {
   using TakeReply = std::function<bool(std::string_view frame, std::string_view bytes)>;
 
   /// `on_silence` is called once the server has owed a reply, and given none, for `patience_s`.
-  Peer(net::Context& context, const std::string& endpoint, double patience_s, net::Callback on_silence);
+  Peer(net::Context& context, const net::Route& route, double patience_s, net::Callback on_silence);
 
   /// Chooses the request's id.
   void ask(Batch request, OnReply on_reply);
   /// As ask, for any frame with room for an id. `take` says whether the reply is one that fits.
   void ask_raw(std::string frame, TakeReply take);
+
+  /// After `on_silence`, for the user: "has not answered for 10 s", or what is known of why.
+  [[nodiscard]] std::string trouble() const;
 
  private:
   struct Question {
@@ -32,8 +36,10 @@ class Peer {
 
   void on_message(net::Frames frames);
   void on_timer();
-  void ask_again();
+  void ask_again(std::uint64_t before_id);
 
+  std::string where_;  ///< Empty on ipc.
+  std::optional<net::Rebuff> rebuff_;
   double retry_s_;
   net::Callback on_silence_;
   std::map<std::uint64_t, Question> open_;

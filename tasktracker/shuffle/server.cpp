@@ -37,14 +37,28 @@ std::string read_pieces(const std::string& folder, std::vector<Piece>& pieces) {
 
 }  // namespace
 
-Server::Server(net::Context& context, const std::string& endpoint, std::string folder,
-               FindPartition find_partition, std::string state_root)
+Server::Server(net::Context& context, const net::Route& own, std::string folder, FindPartition find_partition,
+               std::string state_root, const net::Listener* listener)
     : folder_(std::move(folder)),
       find_partition_(std::move(find_partition)),
       state_root_(std::move(state_root)),
-      socket_(context, endpoint, kMaxReadBytes,
-              [this](const std::string& peer, net::Frames frames) { on_request(peer, frames); }),
-      readers_(context.loop(), kReaderThreads) {}
+      readers_(context.loop(), kReaderThreads) {
+  const auto take = [this](const std::string& peer, net::Frames frames) { on_request(peer, frames); };
+  if (listener == nullptr) {
+    socket_.emplace(context, own.endpoint, kMaxReadBytes, take);
+    return;
+  }
+  const auto judge = [this](const std::string& key) {
+    return admitted_.contains(key) ? net::Standing::admitted : net::Standing::unknown;
+  };
+  socket_.emplace(context, *listener, own.secret_key, judge, kMaxReadBytes, take);
+  leave_tag(folder_, net::parse_tcp(own.endpoint).value().tag);
+}
+
+void Server::admit(const std::vector<std::string>& keys) {
+  admitted_ = {keys.begin(), keys.end()};
+  socket_->expel_unwelcome();
+}
 
 void Server::on_request(const std::string& peer, net::Frames frames) {
   if (unanswered_ == kMaxUnanswered) return;
@@ -52,7 +66,7 @@ void Server::on_request(const std::string& peer, net::Frames frames) {
   readers_.run([this, peer, frame = std::string(frames[0])]() -> net::Callback {
     return [this, peer, reply = answer(frame)] {
       --unanswered_;
-      if (reply) socket_.send(peer, {reply->frame, reply->bytes});
+      if (reply) socket_->send(peer, {reply->frame, reply->bytes});
     };
   });
 }

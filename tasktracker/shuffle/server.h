@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <set>
 #include <string>
 
 #include "common/net/background.h"
@@ -13,8 +15,12 @@ namespace formic::shuffle {
 /// Serves the map outputs in one shuffle folder and the state folders under one root, reading off the loop.
 class Server {
  public:
-  Server(net::Context& context, const std::string& endpoint, std::string folder, FindPartition find_partition,
-         std::string state_root);
+  /// For an endpoint on TCP it needs its secret key, and a `listener` that outlives it.
+  Server(net::Context& context, const net::Route& own, std::string folder, FindPartition find_partition,
+         std::string state_root, const net::Listener* listener = nullptr);
+
+  /// On TCP it answers only these public keys, and until the first call none.
+  void admit(const std::vector<std::string>& keys);
 
  private:
   void on_request(const std::string& peer, net::Frames frames);
@@ -24,7 +30,8 @@ class Server {
   FindPartition find_partition_;
   std::string state_root_;
   std::size_t unanswered_ = 0;
-  net::ServerSocket socket_;
+  std::set<std::string> admitted_;
+  std::optional<net::ServerSocket> socket_;
   net::Background readers_;  ///< Last, since its work uses the rest.
 };
 

@@ -17,7 +17,7 @@ class RemoteTree final : public Tree {
  public:
   RemoteTree(StateSource source, std::stop_token stop)
       : source_(std::move(source)),
-        peer_(context_, source_.endpoint, source_.patience_s, [this] { on_silence(); }),
+        peer_(context_, source_.route, source_.patience_s, [this] { on_silence(); }),
         on_stop_(std::move(stop), [this] { loop_.post([this] { loop_.stop(); }); }) {}
 
   Listing list(const std::string& folder, const std::string& after) override {
@@ -50,8 +50,7 @@ class RemoteTree final : public Tree {
     });
     loop_.run();
     if (silent_) {
-      throw Unreachable(fmt::format("{} holds the task's state, and has not answered for {}", source_.worker,
-                                    format_seconds(source_.patience_s)));
+      throw Unreachable(fmt::format("{} holds the task's state, and {}", source_.worker, peer_.trouble()));
     }
     if (!reply_) throw Error("the copy was stopped");
     if (reply_->status == Status::unusable) {

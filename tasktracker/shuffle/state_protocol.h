@@ -8,6 +8,7 @@
 
 #include "common/base/error.h"
 #include "common/model/ids.h"
+#include "common/net/address.h"
 #include "tasktracker/shuffle/tree.h"
 
 // A state folder as a Tree over the shuffle socket. Requests start as the shuffle's do, and the server keeps
@@ -30,7 +31,7 @@ class Unreachable : public Error {
 
 struct StateSource {
   std::string worker;
-  std::string endpoint;
+  net::Route route;
   TaskId task;
   double patience_s = 10;
 };

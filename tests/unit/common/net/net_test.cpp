@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/net/background.h"
+#include "common/net/keys.h"
 #include "common/net/socket.h"
 #include "tests/support/run_until.h"
 #include "tests/support/temp_folder.h"
@@ -80,6 +81,103 @@ TEST(Socket, ConnectsToAServerThatComesAfterItHasBackedOff) {
   late.start_in(0.25);
   test::run_until(loop, [&] { return connected; });
   EXPECT_TRUE(server);
+}
+
+TEST(Address, IsAHostAndAPort) {
+  for (const char* text : {"node-1.lab:7070", "10.0.0.1:0", "[::]:65535", "[fd00::2]:1"}) {
+    EXPECT_EQ(parse_address(text).value().text(), text);
+  }
+  for (const char* text : {"", "7070", ":7070", "host", "host:", "host:65536", "host:-1", "a b:1", "::1",
+                           "[::1]", "[host]:1", "tcp://host:1", "*:1", "a;b:1"}) {
+    EXPECT_FALSE(parse_address(text)) << text;
+  }
+  for (const char* text : {"::1", "[::1]", "[0:0::1]:5"})
+    EXPECT_EQ(parse_address(text, 5), (Address{"::1", 5}));
+}
+
+TEST(Keys, ThePublicOneFollowsFromTheSecret) {
+  // X25519 sets bit 254 of every secret key, so these two are the same.
+  EXPECT_EQ(public_key_of(std::string(kKeyDigits, '0')),
+            public_key_of(std::string(kKeyDigits - 2, '0') + "40"));
+  EXPECT_NE(public_key_of(new_secret_key()), public_key_of(new_secret_key()));
+}
+
+/// A server on loopback that echoes to one key.
+struct Echo {
+  static constexpr std::size_t kMaxBytes = 300'000;
+
+  void serve(const std::string& secret_key) {
+    server.reset();
+    server.emplace(
+        context, listener, secret_key,
+        [this](const std::string& key) {
+          return key == public_key_of(client_key) ? standing : Standing::unknown;
+        },
+        kMaxBytes,
+        [this](const std::string& peer, Frames frames) {
+          EXPECT_EQ(ServerSocket::key_of(peer), public_key_of(client_key));
+          server->send(peer, {frames.front(), "", frames.back()});
+        });
+  }
+
+  void connect() {
+    client.emplace(
+        context, Route(TcpEndpoint{listener.address(), public_key_of(server_key)}.text(), client_key),
+        kMaxBytes,
+        ClientSocket::Handlers{[this](Frames frames) { echoes.emplace_back(frames.begin(), frames.end()); },
+                               [this] { ++connects; }, nullptr, [this](Rebuff why) { rebuff = why; }});
+  }
+
+  EventLoop loop;
+  Context context{loop};
+  Listener listener{{"127.0.0.1"}};
+  std::string server_key = new_secret_key();
+  std::string client_key = new_secret_key();
+  Standing standing = Standing::admitted;
+  std::optional<ServerSocket> server;
+  std::optional<ClientSocket> client;
+  std::vector<std::vector<std::string>> echoes;
+  int connects = 0;
+  std::optional<Rebuff> rebuff;
+};
+
+TEST(TcpSocket, CarriesFramesOfAnySizeUpToItsLimit) {
+  Echo echo;
+  echo.serve(echo.server_key);
+  echo.connect();
+  test::run_until(echo.loop, [&] { return echo.connects == 1; });
+  std::string text;
+  while (text.size() <= Echo::kMaxBytes) text += std::to_string(text.size());
+  EXPECT_TRUE(echo.client->send({text}));
+  std::vector<std::vector<std::string>> expected;
+  for (const std::size_t size :
+       std::vector<std::size_t>{0, 1, 65'535, 65'536, 65'537, 131'072, Echo::kMaxBytes}) {
+    expected.push_back({text.substr(0, size), "", text.substr(1, size)});
+    EXPECT_TRUE(echo.client->send({expected.back().front(), expected.back().back()}));
+  }
+  test::run_until(echo.loop, [&] { return echo.echoes.size() == expected.size(); });
+  EXPECT_TRUE(echo.echoes == expected);
+}
+
+TEST(TcpSocket, SaysWhyItIsRefusedAndGoesOnTrying) {
+  Echo echo;
+  echo.serve(new_secret_key());
+  echo.connect();
+  test::run_until(echo.loop, [&] { return echo.rebuff == Rebuff::other_server; });
+  echo.standing = Standing::unknown;
+  echo.serve(echo.server_key);
+  test::run_until(echo.loop, [&] { return echo.rebuff == Rebuff::unknown_key; });
+  EXPECT_EQ(echo.connects, 0);
+  echo.standing = Standing::admitted;
+  test::run_until(echo.loop, [&] { return echo.connects == 1; });
+  echo.client->reconnect();
+  test::run_until(echo.loop, [&] { return echo.connects == 2; });
+
+  echo.standing = Standing::revoked;
+  EXPECT_TRUE(echo.client->send({"too late"}));
+  echo.server->expel_unwelcome();
+  test::run_until(echo.loop, [&] { return echo.rebuff == Rebuff::revoked_key; });
+  EXPECT_TRUE(echo.echoes.empty());
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "common/base/error.h"
 #include "common/base/file.h"
 #include "common/base/random.h"
+#include "common/net/keys.h"
 #include "tasktracker/shuffle/fetch.h"
 #include "tasktracker/shuffle/protocol.h"
 #include "tasktracker/shuffle/server.h"
@@ -46,6 +47,21 @@ struct Rig {
   void serve(std::size_t worker, FindPartition find = find_half) {
     servers.emplace_back(context, sources[worker].shuffle_endpoint, sources[worker].shuffle_folder,
                          std::move(find), temp / "states");
+  }
+
+  /// It admits the fetching worker's key.
+  void serve_on_tcp(std::size_t worker) {
+    const std::string key = net::new_secret_key();
+    const net::Listener& listener = listeners.emplace_back(net::Address{"127.0.0.1"});
+    MapSource& source = sources[worker];
+    source.shuffle_endpoint =
+        net::TcpEndpoint{{"0.0.0.0", listener.address().port}, net::public_key_of(key), net::random_digits(4)}
+            .text();
+    site.reach = {std::string(net::kKeyDigits, 'a'), "127.0.0.1"};
+    servers
+        .emplace_back(context, net::Route(source.shuffle_endpoint, key), source.shuffle_folder, find_half,
+                      temp / "states", &listener)
+        .admit({net::public_key_of(site.reach.secret_key)});
   }
 
   /// The next map's output, made by attempt 100 + its index. Returns the file's path.
@@ -96,6 +112,7 @@ struct Rig {
   Site site{context, disk, find_half, "reducer", "host", false, 20};
   std::vector<MapSource> sources;
   std::vector<std::string> expected;
+  std::list<net::Listener> listeners;
   std::list<Server> servers;
 };
 
@@ -175,6 +192,52 @@ TEST(Shuffle, GivesUpOnASilentSource) {
   EXPECT_EQ(fetched.ending, Ending::source_unreachable);
   EXPECT_THAT(fetched.bad_sources, ElementsAre(101, 102));
   EXPECT_THAT(fetched.error, HasSubstr("w1"));
+}
+
+TEST(Shuffle, ReadsInPlaceOnlyTheSourcesOwnFolderAndTimesEachOtherSource) {
+  Rig rig(3);
+  Random random(1);
+  rig.site.same_host_shortcut = true;
+  for (std::size_t worker = 0; worker < 3; ++worker) {
+    rig.serve_on_tcp(worker);
+    rig.add_map(worker, noise(random, worker * kMaxReadBytes + 5));
+  }
+  // As on another machine of the same name: one path leads to another's files, and one to nothing.
+  rig.temp.write(output_file("w0", rig.sources[1].outputs[0]), "stale output");
+  rig.sources[1].shuffle_folder = rig.sources[0].shuffle_folder;
+  rig.sources[2].shuffle_folder = rig.temp / "absent";
+  const Fetched fetched = rig.fetch();
+  rig.expect_exact(fetched);
+  EXPECT_THAT(fetched.transfers,
+              testing::UnorderedElementsAre(testing::FieldsAre("w1", kMaxReadBytes + 5, testing::Gt(0)),
+                                            testing::FieldsAre("w2", 2 * kMaxReadBytes + 5, testing::Gt(0))));
+}
+
+TEST(Shuffle, SaysThatItsKeyIsRefused) {
+  Rig rig(1);
+  rig.site.patience_s = 1;
+  rig.serve_on_tcp(0);
+  rig.add_map(0, "bytes");
+  rig.servers.front().admit({});
+  const Fetched fetched = rig.fetch();
+  EXPECT_EQ(fetched.ending, Ending::source_unreachable);
+  EXPECT_THAT(fetched.error, HasSubstr("does not admit this worker's key at 127.0.0.1:"));
+}
+
+TEST(Shuffle, RepeatsARequestOnlyOnceTheServerHasPassedOverIt) {
+  Rig rig(1);
+  rig.site.patience_s = 1;
+  rig.add_map(0, "");
+  std::vector<std::size_t> asked_pieces;
+  std::optional<net::ServerSocket> busy;
+  busy.emplace(rig.context, rig.sources[0].shuffle_endpoint, kMaxReadBytes,
+               [&](const std::string& peer, net::Frames frames) {
+                 asked_pieces.push_back(decode(frames[0]).value().pieces.size());
+                 if (asked_pieces.size() > 2) busy->send(peer, {frames[0], ""});
+               });
+  EXPECT_EQ(rig.fetch().ending, Ending::succeeded);
+  EXPECT_THAT(std::vector(asked_pieces.begin(), asked_pieces.begin() + 3), ElementsAre(1, 0, 0));
+  EXPECT_GE(std::ranges::count(asked_pieces, 1), 2);
 }
 
 TEST(Shuffle, GoesOnWhenASourceRestarts) {

@@ -1,0 +1,108 @@
+#include "cli/local/joined_worker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/client/cluster_choice.h"
+#include "cli/local/pid_lock.h"
+#include "cli/local/places.h"
+#include "cli/local/usable_cores.h"
+#include "common/access/pass.h"
+#include "common/config/settings_file.h"
+#include "tasktracker/agent/scratch_admin.h"
+
+namespace formic::cli {
+namespace {
+
+constexpr int kMaxNamesakes = 4096;
+/// Leaves room for a number.
+constexpr std::size_t kMaxHostNameBytes = 58;
+constexpr std::size_t kKeyDigitsInFolder = 16;
+
+bool is_worker_name(std::string_view name) {
+  return config::is_plain_name(name) && name != kJobTracker && name != kSupervisor;
+}
+
+std::string plain_host_name(const Arguments& arguments) {
+  if (const auto given = arguments.text("--host")) {
+    if (config::is_plain_name(*given)) return *given;
+    throw UsageError(fmt::format("--host must be letters, digits, '_', '-' and '.', not '{}'", *given));
+  }
+  std::string name = net::host_name();
+  std::erase_if(name, [](char letter) { return !config::is_plain_name(std::string{'x', letter}); });
+  return config::is_plain_name(name) ? name : "host";
+}
+
+agent::Joining joining_from(const Arguments& arguments, const access::Pass& pass) {
+  agent::Joining joining{
+      .jobtracker = pass.route(),
+      .port = static_cast<std::uint16_t>(arguments.count("--port", 0, UINT16_MAX).value_or(0))};
+  if (const auto text = arguments.text("--address")) {
+    const auto address = net::parse_address(*text, 0);
+    if (!address || address->port != 0 || net::is_wildcard(address->host)) {
+      throw UsageError(fmt::format(
+          "--address must be a name or number at which others reach this machine, with no port, not '{}'",
+          *text));
+    }
+    joining.address = address->host;
+  }
+  return joining;
+}
+
+}  // namespace
+
+void run_worker(const Arguments& arguments, agent::TaskTrackerOptions options) {
+  if (!is_worker_name(options.name)) {
+    throw UsageError(fmt::format(
+        "--name must be letters, digits, '_', '-' and '.', such as worker-7, not '{}'", options.name));
+  }
+  WorkerGroup& group = options.group;
+  for (const WorkerGroup& worker : config::named_workers(options.settings.workers)) {
+    if (worker.name == options.name) group = worker;
+  }
+  group.slots = arguments.count("--slots", 1, config::kMaxSlots).value_or(group.slots);
+  group.memory_bytes = arguments.bytes("--memory", 1).value_or(group.memory_bytes);
+  group.standby |= arguments.has("--standby");
+  if (arguments.has("--host")) group.host = plain_host_name(arguments);
+  options.give_up_s = arguments.seconds("--give-up").value_or(options.give_up_s);
+  const PidLock lock(options.state, options.name,
+                     agent::scratch_folder(options.state, options.settings.scratch, options.name));
+  agent::run_tasktracker(options);
+}
+
+void run_joined_worker(const Arguments& arguments) {
+  if (arguments.has("--cluster")) throw UsageError("--join names the cluster, so leave out --cluster");
+  const access::Pass pass = read_access_file(arguments.required("--join"), access::Role::worker);
+  const std::string host = plain_host_name(arguments).substr(0, kMaxHostNameBytes);
+  const std::string home =
+      arguments.has("--state") ? resolved_path(arguments.required("--state")) : joined_home();
+  agent::TaskTrackerOptions options{
+      .state = config::StateFolder(
+          fmt::format("{}/{}-{}", home, host, pass.cluster_key.substr(0, kKeyDigitsInFolder))),
+      .settings = settings_from(arguments),
+      .group = {.slots = std::min(usable_cores(), config::kMaxSlots)},
+      .log_to_stderr = true,
+      .joining = joining_from(arguments, pass)};
+  if (!arguments.has("--config")) options.settings.workers.clear();
+  options.state.create();
+  options.settings.scratch = scratch_on_disk(options.state, options.settings.scratch);
+  if (arguments.has("--name")) {
+    options.name = arguments.required("--name");
+    return run_worker(arguments, options);
+  }
+  for (int number = is_worker_name(host) ? 1 : 2; number <= kMaxNamesakes; ++number) {
+    options.name = number == 1 ? host : fmt::format("{}.{}", host, number);
+    try {
+      return run_worker(arguments, options);
+    } catch (const AlreadyRunning&) {
+      continue;
+    } catch (const agent::NameIsTaken&) {
+      continue;
+    }
+  }
+  throw Error(
+      fmt::format("{} workers are named after {} already; choose a name with --name", kMaxNamesakes, host));
+}
+
+}  // namespace formic::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "cli/frame/arguments.h"
+#include "tasktracker/agent/tasktracker.h"
+
+// The workers that `formic tasktracker` runs.
+namespace formic::cli {
+
+/// Describes the worker by the group that has its name, if any, and then by the flags. Runs it.
+void run_worker(const Arguments& arguments, agent::TaskTrackerOptions options);
+
+/// For --join. Without --name, it takes the first name that is free: HOST, HOST.2, HOST.3...
+void run_joined_worker(const Arguments& arguments);
+
+}  // namespace formic::cli

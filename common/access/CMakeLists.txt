@@ -1,0 +1,1 @@
+formic_library(access PUBLIC formic_config formic_net)

@@ -1,0 +1,72 @@
+#include "jobtracker/server/front_door.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "common/access/roster.h"
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
+#include "common/net/keys.h"
+
+namespace formic::server {
+namespace {
+
+constexpr std::string_view kIdFormat = "1 ";
+constexpr std::size_t kIdBytes = 8;
+
+std::string find_cluster_id(const config::StateFolder& folder, bool must_last) {
+  const std::string path = folder.journal().substr(0, folder.journal().rfind('/')) + "/cluster-id";
+  if (::access(folder.journal().c_str(), F_OK) == 0 && ::access(path.c_str(), F_OK) == 0) {
+    const std::string text(trim(read_file(path, kKiB)));
+    if (text.starts_with(kIdFormat) && text.size() == kIdFormat.size() + 2 * kIdBytes) {
+      return text.substr(kIdFormat.size());
+    }
+  }
+  std::string id = net::random_digits(kIdBytes);
+  try {
+    File file(path, O_WRONLY | O_CREAT | O_TRUNC);
+    file.write(std::string(kIdFormat) + id + "\n");
+    if (must_last) file.sync();
+  } catch (const Error&) {
+    if (must_last) throw;  // Otherwise nothing depends on it, and a full disk must not stop a start.
+  }
+  return id;
+}
+
+}  // namespace
+
+FrontDoor::FrontDoor(const config::StateFolder& folder, const Settings& settings, logging::Logger log)
+    : folder_(folder),
+      log_(std::move(log)),
+      listener_(access::open_cluster_port(folder, settings.listen)),
+      rules_{.heartbeat_s = settings.recovery.heartbeat_s,
+             .worker_timeout_s = settings.recovery.worker_timeout_s,
+             .same_host_shortcut = settings.same_host_shortcut,
+             .cluster_id = find_cluster_id(folder, listener_ || !settings.checkpoints.empty())} {}
+
+void FrontDoor::open(link::TrackerLink& link, std::string checkpoints) {
+  rules_.checkpoints = std::move(checkpoints);
+  reread_keys(link);
+  if (!listener_) return;
+  link.gateway().listen(*listener_, access::own_keys(folder_).jobtracker);
+  log_.info("listening on {}", listener_->address().text());
+}
+
+void FrontDoor::reread_keys(link::TrackerLink& link) {
+  if (listener_) {
+    const std::vector<access::Member> members = access::members(folder_);
+    rules_.worker_keys = {net::public_key_of(access::own_keys(folder_).local_workers)};
+    std::size_t clients = 0;
+    for (const access::Member& member : members) {
+      if (member.revoked) continue;
+      if (member.role == access::Role::worker) rules_.worker_keys.push_back(member.public_key);
+      if (member.role == access::Role::client) ++clients;
+    }
+    link.admit(members);
+    log_.info("admitting {} keys of workers and {} of clients", rules_.worker_keys.size() - 1, clients);
+  }
+  link.set_rules(rules_);
+}
+
+}  // namespace formic::server

@@ -1,0 +1,67 @@
+#include "tasktracker/agent/settling_in.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "common/access/roster.h"
+#include "common/base/units.h"
+#include "common/net/keys.h"
+#include "tasktracker/agent/scratch_admin.h"
+
+namespace formic::agent {
+namespace {
+
+constexpr const char* kAnyHost = "0.0.0.0";
+constexpr std::size_t kTagBytes = 8;
+
+std::string memo_path(const TaskTrackerOptions& options, std::string_view what) {
+  return fmt::format("{}/tasktracker-{}.{}", options.state.run(), options.name, what);
+}
+
+ShuffleAccess serve_on(const TaskTrackerOptions& options, const net::Address& bound,
+                       const std::string& told_host, const std::string& secret_key,
+                       const std::string& jobtracker_host) {
+  auto listener =
+      std::make_shared<net::Listener>(access::listen_as_before(bound, memo_path(options, "port")));
+  const net::TcpEndpoint endpoint{
+      {told_host, listener->address().port}, net::public_key_of(secret_key), net::random_digits(kTagBytes)};
+  return {{endpoint.text(), secret_key}, std::move(listener), jobtracker_host};
+}
+
+}  // namespace
+
+void adopt(const ClusterRules& rules, TaskTrackerOptions& options) {
+  options.settings.recovery.heartbeat_s = rules.heartbeat_s;
+  options.settings.recovery.worker_timeout_s = rules.worker_timeout_s;
+  options.settings.same_host_shortcut = rules.same_host_shortcut;
+
+  const std::string scratch = scratch_folder(options.state, options.settings.scratch, options.name);
+  const std::string memo = memo_path(options, "cluster");
+  const std::string text = fmt::format("1 {} {}\n", rules.cluster_id, scratch);
+  if (::access(memo.c_str(), F_OK) == 0 && read_file(memo, kMiB) == text) return;
+  wipe_scratch(scratch);
+  replace_file(memo, text);
+}
+
+bool are_alike(ClusterRules adopted, const ClusterRules& now) {
+  adopted.worker_keys = now.worker_keys;
+  adopted.checkpoints = now.checkpoints;
+  return adopted == now;
+}
+
+ShuffleAccess open_shuffle(const TaskTrackerOptions& options) {
+  if (const std::optional<Joining>& joining = options.joining) {
+    const net::Address jobtracker = net::parse_tcp(joining->jobtracker.endpoint).value().address;
+    const std::string host = joining->address.empty() ? net::own_host_towards(jobtracker) : joining->address;
+    // An address that is not this machine's is one that leads here through NAT.
+    const std::string any_host = net::resolve(host).find(':') == std::string::npos ? kAnyHost : "::";
+    return serve_on(options, {net::is_own_host(host) ? host : any_host, joining->port}, host,
+                    joining->jobtracker.secret_key, jobtracker.host);
+  }
+  const std::optional<net::Address> cluster = net::parse_address(options.settings.listen);
+  if (!cluster) return {options.state.shuffle_endpoint(options.name)};
+  return serve_on(options, {cluster->host}, kAnyHost, access::own_keys(options.state).local_workers,
+                  net::is_wildcard(cluster->host) ? "127.0.0.1" : cluster->host);
+}
+
+}  // namespace formic::agent

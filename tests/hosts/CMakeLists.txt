@@ -1,0 +1,5 @@
+foreach(name keys_test)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env FORMIC=$<TARGET_FILE:formic>
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/harness PYTHONDONTWRITEBYTECODE=1
+    python3 ${CMAKE_CURRENT_SOURCE_DIR}/${name}.py)
+endforeach()
