@@ -35,6 +35,11 @@ endif()
 
 formic_fuzz_target(messages LINK formic_wire CapnProto::capnp)
 
+formic_fuzz_target(s3_replies
+  SOURCES common/s3/escaping.cpp common/s3/replies.cpp
+  LINK EXPAT::EXPAT
+  LIBRARIES formic_s3)
+
 formic_fuzz_target(shuffle_blocks
   SOURCES
     tasktracker/runtime/map_output.cpp tasktracker/runtime/run_file.cpp

@@ -45,7 +45,8 @@ TEST_P(Seeds, BreakNoPropertyWhenDamaged) {
   EXPECT_GT(refused, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Fuzz, Seeds, testing::Values(messages, shuffle_blocks, streaming_options, traces));
+INSTANTIATE_TEST_SUITE_P(Fuzz, Seeds,
+                         testing::Values(messages, s3_replies, shuffle_blocks, streaming_options, traces));
 
 }  // namespace
 }  // namespace formic::fuzz

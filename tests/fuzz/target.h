@@ -25,6 +25,7 @@ using Target = std::vector<Reader>;
 
 // Each puts in `scratch` the files that its readers expect.
 Target messages(const test::TempFolder& scratch);
+Target s3_replies(const test::TempFolder& scratch);
 Target shuffle_blocks(const test::TempFolder& scratch);
 Target streaming_options(const test::TempFolder& scratch);
 Target traces(const test::TempFolder& scratch);
