@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-# C is enabled only because Cap'n Proto's package probes for libatomic with it.
+# C is for probes: those of Cap'n Proto's package, and cmake/StartUp.cmake.
 project(Formic VERSION 0.1.0 LANGUAGES C CXX)
 
 include(CMakeDependentOption)
@@ -15,7 +15,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-set(FORMIC_JOB_FOLDERS common/base common/model common/process common/storage common/wire tasktracker/runtime)
+set(FORMIC_JOB_FOLDERS
+  common/base common/model common/process common/s3 common/storage common/wire tasktracker/runtime)
 if(NOT FORMIC_PROGRAM)
   foreach(folder IN LISTS FORMIC_JOB_FOLDERS)
     add_subdirectory(${folder})

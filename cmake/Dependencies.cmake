@@ -4,12 +4,20 @@
 find_package(CapnProto REQUIRED CONFIG)
 find_package(fmt REQUIRED CONFIG)
 find_package(BZip2 REQUIRED)
+find_package(EXPAT REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+
+# A small job starts seven processes, and each pays for every shared library. So these two are not linked:
+# common/s3 loads them when it first needs them.
+pkg_check_modules(loaded_later REQUIRED libcurl libcrypto>=3)
+add_library(formic_loaded_later INTERFACE)
+target_include_directories(formic_loaded_later SYSTEM INTERFACE ${loaded_later_INCLUDE_DIRS})
+target_link_libraries(formic_loaded_later INTERFACE ${CMAKE_DL_LIBS})
 
 if(NOT FORMIC_PROGRAM)
   return()
@@ -22,7 +30,6 @@ find_package(Eigen3 REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
 find_package(spdlog REQUIRED CONFIG)
 find_package(tomlplusplus REQUIRED CONFIG)
-find_package(EXPAT REQUIRED)
 find_package(SQLite3 REQUIRED)
 
 pkg_check_modules(archive REQUIRED IMPORTED_TARGET libarchive)

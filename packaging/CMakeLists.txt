@@ -38,7 +38,7 @@ install(FILES ../NOTICE DESTINATION ${documents} RENAME copyright)
 install(DIRECTORY ../docs ../examples DESTINATION ${documents} USE_SOURCE_PERMISSIONS
   PATTERN CMakeLists.txt EXCLUDE PATTERN __pycache__ EXCLUDE)
 foreach(package libboost${Boost_VERSION_MAJOR}.${Boost_VERSION_MINOR}-dev libjs-chart.js libcli11-dev cppzmq-dev
-    libeigen3-dev libhwy-dev nlohmann-json3-dev)
+    libarchive-dev libeigen3-dev libhwy-dev libzmq3-dev nlohmann-json3-dev)
   file(REAL_PATH /usr/share/doc/${package}/copyright terms)
   install(FILES ${terms} DESTINATION ${documents}/third-party RENAME ${package} OPTIONAL)
 endforeach()
@@ -61,5 +61,7 @@ set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION utils)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+# What S3 loads as it runs, which dpkg-shlibdeps cannot see.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4 | libcurl4t64, libssl3 | libssl3t64, ca-certificates")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, g++")
 include(CPack)

@@ -127,8 +127,8 @@ const Format* format_of(std::string_view path) {
 
 class Unpacker final : public ByteSource {
  public:
-  Unpacker(const std::string& path, const Format& format)
-      : path_(path), format_(format), stored_(open_stored(path, 0)), buffer_(kStoredBufferBytes) {}
+  Unpacker(const std::string& path, const Format& format, std::unique_ptr<ByteSource> stored)
+      : path_(path), format_(format), stored_(std::move(stored)), buffer_(kStoredBufferBytes) {}
 
   std::size_t read(std::span<char> buffer) override {
     std::size_t filled = 0;
@@ -185,10 +185,10 @@ class Unpacker final : public ByteSource {
 
 bool is_compressed(std::string_view path) { return format_of(path) != nullptr; }
 
-std::unique_ptr<ByteSource> open_compressed(const std::string& path) {
+std::unique_ptr<ByteSource> open_compressed(const std::string& path, std::unique_ptr<ByteSource> stored) {
   const Format* format = format_of(path);
   if (format == nullptr) throw Error(fmt::format("{} is not named as a compressed file", path));
-  return std::make_unique<Unpacker>(path, *format);
+  return std::make_unique<Unpacker>(path, *format, std::move(stored));
 }
 
 }  // namespace formic::storage

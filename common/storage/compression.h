@@ -14,6 +14,6 @@ bool is_compressed(std::string_view path);
 
 /// The content of a compressed file, through all its members. Reading throws InputError if the file is cut
 /// short or damaged.
-std::unique_ptr<ByteSource> open_compressed(const std::string& path);
+std::unique_ptr<ByteSource> open_compressed(const std::string& path, std::unique_ptr<ByteSource> stored);
 
 }  // namespace formic::storage

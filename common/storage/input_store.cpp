@@ -11,12 +11,15 @@
 #include <array>
 #include <cerrno>
 #include <filesystem>
+#include <optional>
 #include <system_error>
 
 #include "common/base/error.h"
 #include "common/base/file.h"
-#include "common/base/text.h"
+#include "common/storage/listing_rules.h"
 #include "common/storage/local_paths.h"
+#include "common/storage/locations.h"
+#include "common/storage/s3/input.h"
 
 namespace formic::storage {
 namespace {
@@ -37,13 +40,9 @@ bool is_own_descriptor(std::string_view path) {
   return path == "/dev/stdin" || path.starts_with("/dev/fd/") || path.starts_with("/proc/self/");
 }
 
-bool is_hidden(std::string_view name) {
-  return name.starts_with('_') || (name.starts_with('.') && name != "." && name != "..");
-}
-
 [[noreturn]] void throw_unreadable(const std::string& path) {
   const int code = errno;
-  if (code == ENOENT) throw InputError(fmt::format("input {} does not exist", path));
+  if (code == ENOENT) throw_missing(path);
   throw InputError(fmt::format("cannot read input {}: {}", path, std::generic_category().message(code)));
 }
 
@@ -75,15 +74,14 @@ class Lister {
   explicit Lister(const ListRules& rules) : rules_(rules) {}
 
   void add_input(const std::string& input) {
-    refuse_unless_local(input, "input");
-    if (input.find_first_of("*?[{\\") != std::string::npos && !exists(input)) return add_glob(input);
-    const std::string path = absolute_path(input);
-    if (rules_.hadoop_hidden_names && is_hidden(name_of_path(path))) {
-      throw InputError(
-          fmt::format("input {} does not exist for the job, which skips names that start with "
-                      "_ or a dot; rename it",
-                      path));
+    if (is_s3(input)) {
+      if (!s3_) s3_.emplace(S3Reader::User::person);
+      return s3_->list(input, rules_, files_);
     }
+    refuse_unless_local(input, "input");
+    if (is_glob(input) && !exists(input)) return add_glob(input);
+    const std::string path = absolute_path(input);
+    refuse_if_hidden(path, name_of_path(path), rules_);
     add_path(path, Subfolders::read);
   }
 
@@ -91,26 +89,14 @@ class Lister {
 
  private:
   void add_glob(const std::string& pattern) {
-    const std::vector<std::string_view> spelt_out = split(pattern, '/');
-    const auto is_hidden_match = [&](std::string_view part) {
-      return is_hidden(part) && std::find(spelt_out.begin(), spelt_out.end(), part) == spelt_out.end();
-    };
     require_searchable(pattern);
     bool matched = false;
     for (const std::string& match : expand_glob(pattern)) {
-      const std::string path = absolute_path(match);
-      const std::vector<std::string_view> parts = split(match, '/');
-      if (rules_.hadoop_hidden_names ? is_hidden(name_of_path(path))
-                                     : std::any_of(parts.begin(), parts.end(), is_hidden_match)) {
-        continue;
-      }
+      if (skips_match(pattern, match, rules_)) continue;
       matched = true;
-      add_path(path, Subfolders::read);
+      add_path(absolute_path(match), Subfolders::read);
     }
-    if (!matched) {
-      throw InputError(
-          fmt::format("input {} matches no file (names that start with _ or a dot are skipped)", pattern));
-    }
+    if (!matched) throw_no_match(pattern);
   }
 
   void add_path(const std::string& path, Subfolders if_folder) {
@@ -125,9 +111,7 @@ class Lister {
                       "a failure; save it to a file first",
                       path));
     }
-    if (files_.size() == kMaxInputFiles) {
-      throw InputError(fmt::format("the input has more than {} files; join some of them", kMaxInputFiles));
-    }
+    require_room_for_file(files_.size());
     const auto size_bytes = static_cast<std::uint64_t>(status.st_size);
     if (size_bytes == 0 && fingerprint_of(path, 1) != 0 && std::filesystem::file_size(path) == 0) {
       throw InputError(fmt::format("input {} is made anew for each reader; save it to a file first", path));
@@ -137,10 +121,7 @@ class Lister {
   }
 
   void add_folder(const std::string& path, Subfolders rule) {
-    if (rule == Subfolders::refuse) {
-      throw InputError(fmt::format(
-          "input {} is a folder inside an input folder; name it as an input, or turn recursion on", path));
-    }
+    if (rule == Subfolders::refuse) throw_subfolder(path);
     for (const std::string& name : names_in(path)) {
       if (!is_hidden(name)) add_path(join_path(path, name), rules_.subfolders);
     }
@@ -148,6 +129,7 @@ class Lister {
 
   ListRules rules_;
   std::vector<InputFile> files_;
+  std::optional<S3Reader> s3_;
 };
 
 class LocalSource final : public ByteSource {
@@ -175,14 +157,13 @@ std::vector<InputFile> list_inputs(std::span<const std::string> inputs, const Li
 }
 
 void check_fingerprint(const std::string& path, std::uint64_t fingerprint) {
-  if (fingerprint == 0 || fingerprint_of(path, fingerprint % (1U << kLengthBits)) == fingerprint) return;
-  throw InputError(
-      fmt::format("{} has been replaced or rewritten since the job was submitted; run the job again when "
-                  "nothing writes to it",
-                  path));
+  if (fingerprint == 0) return;
+  if (is_s3(path)) return static_cast<void>(S3Reader().open(path, 0, 1, fingerprint));
+  if (fingerprint_of(path, fingerprint % (1U << kLengthBits)) != fingerprint) throw_replaced(path);
 }
 
 std::unique_ptr<ByteSource> open_stored(const std::string& path, std::uint64_t offset) {
+  if (is_s3(path)) return S3Reader().open(path, offset, kFingerprintBytes, 0);
   return std::make_unique<LocalSource>(path, offset);
 }
 

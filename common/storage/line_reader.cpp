@@ -10,6 +10,7 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/storage/compression.h"
+#include "common/storage/range_opener.h"
 #include "common/storage/text_check.h"
 
 namespace formic::storage {
@@ -22,7 +23,10 @@ constexpr std::size_t kSmallestReadBytes = 512;  // Holds every signature that m
 }  // namespace
 
 LineReader::LineReader(Split split, LineRules rules)
-    : split_(std::move(split)), rules_(std::move(rules)), total_bytes_(split_.size_bytes()) {
+    : split_(std::move(split)),
+      rules_(std::move(rules)),
+      total_bytes_(split_.size_bytes()),
+      opener_(std::make_shared<RangeOpener>(rules_.delimiter.size())) {
   if (rules_.delimiter.empty()) throw Error("the line delimiter is empty");
 }
 
@@ -56,12 +60,11 @@ double LineReader::fraction_read() const {
 void LineReader::open_range() {
   const bool compressed = is_compressed(range().path);
   starts_file_ = compressed || range().offset == 0;
-  // A line starts at the range's first byte only if a delimiter ends just before it.
-  offset_ =
-      starts_file_ ? 0 : range().offset - std::min<std::uint64_t>(range().offset, rules_.delimiter.size());
+  // A line starts at the range's first byte only if a delimiter ends just before it, so that is its lead.
+  source_ = opener_->open(std::span(split_.ranges).subspan(range_index_));
+  offset_ = source_->stored_offset();
+  if (compressed) source_ = open_compressed(range().path, std::move(source_));
   limit_ = compressed && !rules_.probe_compressed ? kWholeFile : range().offset + range().length;
-  source_ = compressed ? open_compressed(range().path) : open_stored(range().path, offset_);
-  check_fingerprint(range().path, range().fingerprint);
   source_ended_ = mid_line_ = false;
   begin_ = end_ = 0;
   fill();

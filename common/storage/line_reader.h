@@ -38,6 +38,8 @@ struct LineChunk {
   bool starts_file = false;
 };
 
+class RangeOpener;
+
 /// Reads the lines that start inside a split's ranges, unpacking files and dropping a leading UTF-8 byte
 /// order mark. Throws InputError for a file that is damaged, is not text, has shrunk or has too long a line.
 class LineReader {
@@ -70,6 +72,7 @@ class LineReader {
   std::uint64_t finished_bytes_ = 0;  ///< The lengths of the ranges before this one.
   std::size_t range_index_ = 0;
 
+  std::shared_ptr<RangeOpener> opener_;
   std::unique_ptr<ByteSource> source_;
   bool source_ended_ = false;
   bool starts_file_ = false;

@@ -17,8 +17,11 @@ void refuse_unless_local(const std::string& path, std::string_view role) {
   if (path.empty()) throw InputError(fmt::format("the {} path is empty", role));
   const std::size_t scheme_end = path.find("://");
   if (scheme_end != std::string::npos && path.find('/') > scheme_end) {
-    throw InputError(
-        fmt::format("{} {} is a URL; give a path on a filesystem that the workers share", role, path));
+    const bool may_be_in_s3 = role == "input" || role == "output";
+    throw InputError(fmt::format("{} {} is a URL; give {}", role, path,
+                                 may_be_in_s3
+                                     ? "s3://BUCKET/KEY, or a path on a filesystem that the workers share"
+                                     : "a path on this machine"));
   }
 }
 

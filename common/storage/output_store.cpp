@@ -12,6 +12,9 @@
 #include "common/base/error.h"
 #include "common/base/file.h"
 #include "common/storage/local_paths.h"
+#include "common/storage/locations.h"
+#include "common/storage/output_errors.h"
+#include "common/storage/s3/output.h"
 
 // STAGING/open/ID    an attempt's files. Commit and abort begin by renaming `open` to `closed`, after which
 //                    no path that an attempt was given leads anywhere.
@@ -26,10 +29,6 @@ std::string open_folder(const OutputSpec& output) { return output.staging + "/op
 std::string closed_folder(const OutputSpec& output) { return output.staging + "/closed"; }
 std::string result_folder(const OutputSpec& output) { return output.staging + "/result"; }
 
-[[noreturn]] void throw_exists(const std::string& path) {
-  throw Error(fmt::format("output {} already exists; remove it or choose another name", path));
-}
-
 void sync_folder(const std::string& path) { File(path, O_RDONLY | O_DIRECTORY).sync(); }
 
 /// Folders of one name are merged, since several tasks may each put files in one.
@@ -41,7 +40,7 @@ void move_contents(const std::string& from, const std::string& to) {
       move_contents(source, target);
       sync_folder(target);
     } else if (exists(target)) {
-      throw Error(fmt::format("two tasks wrote an output file named {}; give each its own name", name));
+      throw_same_name(name);
     } else if (::rename(source.c_str(), target.c_str()) != 0) {
       throw_errno("move", source);
     }
@@ -52,7 +51,7 @@ void publish(const std::string& result, const std::string& path) {
   if (::renameat2(AT_FDCWD, result.c_str(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) == 0) return;
   // NFS and Lustre lack the flag. A plain rename can replace nothing but an empty folder made this instant.
   const bool lacks_flag = errno == EINVAL;
-  if (errno == EEXIST || (lacks_flag && exists(path))) throw_exists(path);
+  if (errno == EEXIST || (lacks_flag && exists(path))) throw_output_exists(path);
   if (!lacks_flag || ::rename(result.c_str(), path.c_str()) != 0) throw_errno("create output", path);
 }
 
@@ -64,9 +63,10 @@ void close_to_attempts(const OutputSpec& output) {
 }  // namespace
 
 OutputSpec stage_output(const std::string& path) {
+  if (is_s3(path)) return stage_s3_output(path);
   refuse_unless_local(path, "output");
   OutputSpec output{.path = absolute_path(path)};
-  if (exists(output.path)) throw_exists(output.path);
+  if (exists(output.path)) throw_output_exists(output.path);
   if (errno != ENOENT) throw_errno("create output", output.path);
 
   // Missing parents are made by the commit, so that a failed job leaves none.
@@ -90,6 +90,8 @@ OutputSpec stage_output(const std::string& path) {
 }
 
 std::string create_attempt_folder(const OutputSpec& output, AttemptId attempt) {
+  // The task's process uploads, and takes this for where to.
+  if (is_s3(output.staging)) return output.staging;
   std::string folder = join_path(open_folder(output), std::to_string(attempt));
   if (::mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST) return folder;
   if (errno != ENOENT) throw_errno("create", folder);
@@ -100,10 +102,12 @@ std::string create_attempt_folder(const OutputSpec& output, AttemptId attempt) {
 }
 
 void remove_attempt_folder(const OutputSpec& output, AttemptId attempt) noexcept {
+  if (is_s3(output.staging)) return withdraw_s3_attempt(output.staging, attempt);
   remove_tree(join_path(open_folder(output), std::to_string(attempt)));
 }
 
 void commit_output(const OutputSpec& output, std::span<const AttemptId> winners) {
+  if (is_s3(output.staging)) return commit_s3_output(output, winners);
   const std::string result = result_folder(output);
   if (exists(result)) {
     close_to_attempts(output);
@@ -125,6 +129,7 @@ void commit_output(const OutputSpec& output, std::span<const AttemptId> winners)
 }
 
 void abort_output(const OutputSpec& output) noexcept {
+  if (is_s3(output.staging)) return abort_s3_output(output);
   // The path may have come in a message, and only a folder that stage_output named may be removed.
   if (name_of_path(output.staging).find(".formic-") == std::string_view::npos) return;
   close_to_attempts(output);

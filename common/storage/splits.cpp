@@ -7,16 +7,22 @@
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/storage/compression.h"
+#include "common/storage/locations.h"
 
 namespace formic::storage {
 namespace {
 
 constexpr std::uint64_t kUsualCompressionRatio = 4;
 constexpr std::uint64_t kOpenCostBytes = 2 * kKiB;
+constexpr std::uint64_t kRequestCostBytes = 64 * kKiB;
 constexpr std::size_t kMaxRangesPerSplit = 2000;  // Keeps a task's message small.
 
 std::uint64_t text_bytes(const InputFile& file) {
   return file.size_bytes * (is_compressed(file.path) ? kUsualCompressionRatio : 1);
+}
+
+std::uint64_t open_cost_bytes(const InputFile& file) {
+  return is_s3(file.path) ? kRequestCostBytes : kOpenCostBytes;
 }
 
 class Packer {
@@ -31,7 +37,7 @@ class Packer {
     } else {
       add_pieces(file);
     }
-    room_bytes_ -= std::min(room_bytes_, kOpenCostBytes);
+    room_bytes_ -= std::min(room_bytes_, open_cost_bytes(file));
   }
 
   std::vector<Split> finish() {
@@ -76,7 +82,7 @@ class Packer {
 std::uint64_t estimate_work_bytes(std::span<const InputFile> files) {
   std::uint64_t total = 0;
   for (const InputFile& file : files) {
-    if (file.size_bytes > 0) total += text_bytes(file) + kOpenCostBytes;
+    if (file.size_bytes > 0) total += text_bytes(file) + open_cost_bytes(file);
   }
   return total;
 }

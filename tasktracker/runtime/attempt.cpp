@@ -7,7 +7,9 @@
 
 #include "common/base/error.h"
 #include "common/base/units.h"
+#include "common/storage/local_paths.h"
 #include "tasktracker/runtime/run_file.h"
+#include "tasktracker/runtime/upload.h"
 
 namespace formic::runtime {
 namespace {
@@ -94,8 +96,14 @@ void Attempt::set_status(std::string status) {
 }
 
 TaskResult run_attempt(const RunTask& order, const TaskBody& body, const ProgressSink& sink) {
-  Attempt attempt(order, sink);
-  TaskResult result = result_of(attempt, body);
+  const std::optional<RunTask> local_order = with_local_output(order);
+  Attempt attempt(local_order ? *local_order : order, sink);
+  const auto work_and_upload = [&](Attempt& running) {
+    storage::create_folders(running.order().output_path);
+    body(running);
+    upload_folder(running, running.order().output_path, order.output_path);
+  };
+  TaskResult result = local_order ? result_of(attempt, work_and_upload) : result_of(attempt, body);
   if (sink && !attempt.progress().status.empty()) sink(attempt.progress());
   result.peak_memory_bytes = peak_memory_bytes();
   return result;

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "common/base/units.h"
+#include "tasktracker/runtime/upload.h"
 
 namespace formic::runtime {
 namespace {
@@ -22,7 +23,7 @@ void PartFile::write(std::string_view bytes) {
   file_.write(bytes);
   written_bytes_ += bytes.size();
   attempt_.keep_alive();
-  if (written_bytes_ - started_bytes_ < kWriteBackBytes) return;
+  if (written_bytes_ - started_bytes_ < kWriteBackBytes || is_uploaded(attempt_.order())) return;
   // Whole pages only, since a write to a page that is on its way to the disk may have to wait. Failures show
   // in the final sync.
   const std::uint64_t length = (written_bytes_ - started_bytes_) / kPageBytes * kPageBytes;
@@ -32,7 +33,7 @@ void PartFile::write(std::string_view bytes) {
 }
 
 void PartFile::finish() {
-  file_.sync();
+  if (!is_uploaded(attempt_.order())) file_.sync();
   attempt_.count(counter::kOutputBytes, written_bytes_);
   attempt_.add_output_bytes(written_bytes_);
 }

@@ -94,7 +94,7 @@ expect_carried build/my-job
 new_home deb
 prefix=/usr deb_installed=yes
 apt_get install "$checkout"/build/packages/formic_*.deb
-[[ $(dpkg-query -W -f='${Depends}' formic) == *libzmq* ]] || fail "the .deb does not name its libraries"
+[[ $(dpkg-query -W -f='${Depends}' formic) == *libcurl4*libsqlite3* ]] || fail "the .deb does not name its libraries"
 use_installation
 expect_completion
 as_user env XDG_RUNTIME_DIR="$home" systemd-analyze --user verify formic-jobtracker.service formic-tasktracker@a.service

@@ -1,14 +1,13 @@
 #include "tasktracker/streaming/task/environment.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
 
-#include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/storage/locations.h"
 #include "tasktracker/streaming/job/job_conf.h"
 #include "tasktracker/streaming/job/split_plan.h"
 
@@ -45,8 +44,8 @@ void add_task_properties(const RunTask& order, Properties& properties) {
   properties.set("mapreduce.task.partition", std::to_string(order.task.index));
   if (order.split.ranges.size() != 1) return;
   const FileRange& own_range = order.split.ranges.front();
-  const FileRange range = as_hadoop_range(own_range, File(own_range.path, O_RDONLY).size_bytes());
-  properties.set("mapreduce.map.input.file", "file:" + range.path);
+  const FileRange range = as_hadoop_range(own_range, storage::stored_size_bytes(own_range.path));
+  properties.set("mapreduce.map.input.file", storage::as_uri(range.path));
   properties.set("mapreduce.map.input.start", std::to_string(range.offset));
   properties.set("mapreduce.map.input.length", std::to_string(range.length));
 }

@@ -9,12 +9,14 @@
 #include <filesystem>
 
 #include "common/storage/local_paths.h"
+#include "common/storage/locations.h"
+#include "tasktracker/runtime/upload.h"
 #include "tasktracker/streaming/job/shipping.h"
 #include "tasktracker/streaming/task/environment.h"
 
 // Only the last stage's folders are committed. So a map that feeds reducers writes its side files in
 // STAGING/side/attempt-ID, the first of a task's attempts to succeed renames that to map-INDEX, and reducer 0
-// takes them into its own output.
+// takes them into its own output. With an output in S3 the map uploads them itself, for the commit to find.
 namespace formic::streaming {
 namespace {
 
@@ -45,7 +47,9 @@ void adopt_side_files(const std::string& store, const std::string& output) {
 
 }  // namespace
 
-void create_side_store(const std::string& staging) { create_folder(side_store(staging)); }
+void create_side_store(const std::string& staging) {
+  if (!storage::is_s3(staging)) create_folder(side_store(staging));
+}
 
 TaskContext::TaskContext(runtime::Attempt& running)
     : attempt(running),
@@ -56,7 +60,8 @@ TaskContext::TaskContext(runtime::Attempt& running)
   const RunTask& order = attempt.order();
   const std::string staging = properties.raw(property::kStaging);
   if (feeds_reducers()) {
-    side_folder_ = fmt::format("{}/attempt-{}", side_store(staging), order.attempt);
+    side_folder_ = storage::is_s3(staging) ? storage::absolute_path(order.spill_folder + "/side")
+                                           : fmt::format("{}/attempt-{}", side_store(staging), order.attempt);
     create_folder(side_folder_);
   }
   const std::string own_folder = storage::absolute_path(order.spill_folder + "/work");
@@ -95,7 +100,14 @@ ChildSpec TaskContext::child_spec(std::string role, std::string command, LinesSi
 
 void TaskContext::keep_side_files() const {
   const RunTask& order = attempt.order();
-  const std::string store = side_store(properties.raw(property::kStaging));
+  const std::string staging = properties.raw(property::kStaging);
+  if (storage::is_s3(staging)) {
+    if (feeds_reducers() && !storage::names_in(side_folder_).empty()) {
+      runtime::upload_folder(attempt, side_folder_, staging, order.task.index);
+    }
+    return;
+  }
+  const std::string store = side_store(staging);
   if (order.kind == StageKind::reduce && order.task.index == 0) adopt_side_files(store, side_folder_);
   if (!feeds_reducers()) {
     for (const std::string& name : storage::names_in(side_folder_))

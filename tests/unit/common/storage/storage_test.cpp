@@ -132,7 +132,7 @@ TEST_F(Listing, NamesWhatItCannotRead) {
   EXPECT_THAT(refusal([&] { return list("gone"); }), HasSubstr("/gone does not exist"));
   EXPECT_THAT(refusal([&] { return list("a.txt/x"); }), HasSubstr("Not a directory"));
   EXPECT_THAT(refusal([&] { return list("_S*"); }), HasSubstr("matches no file"));
-  EXPECT_THAT(refusal([] { list_inputs(std::array{"s3://bucket/key"s}); }), HasSubstr("is a URL"));
+  EXPECT_THAT(refusal([] { list_inputs(std::array{"hdfs://host/file"s}); }), HasSubstr("is a URL"));
 }
 
 TEST(Splits, PackSmallFilesAndKeepCompressedOnesWhole) {

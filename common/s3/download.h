@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "common/s3/client.h"
+
+namespace formic::s3 {
+
+/// Reads an object from an offset to its end, by ranged requests. After an interruption it goes on from the
+/// byte that it had reached. For one thread at a time.
+class Download {
+ public:
+  /// Is given the ETag of each reply before any of its bytes are used, and throws if it is the wrong one.
+  using Check = std::function<void(const std::string& etag)>;
+
+  /// The first request asks for `likely_bytes`. Later ones start small and double.
+  Download(Client& client, Place place, std::uint64_t offset, std::uint64_t likely_bytes, Check check);
+
+  /// Fills `buffer`, short only at the end. Returns the bytes read.
+  std::size_t read(std::span<char> buffer);
+
+  /// Fetches about so many bytes of the first request, which read() then gives without waiting.
+  void fetch_ahead(std::size_t bytes);
+
+ private:
+  /// Appends to `fetched_`, unless the object has ended.
+  void fetch();
+  void request();
+
+  Client& client_;
+  Place place_;
+  Check check_;
+  std::uint64_t offset_;       ///< Of the next byte to fetch.
+  std::uint64_t asked_until_;  ///< Where the present request ends.
+  std::uint64_t next_request_bytes_;
+  std::uint64_t size_bytes_ = UINT64_MAX;
+  std::unique_ptr<Connection> connection_;  ///< While a reply has more to give.
+  std::string fetched_;
+  std::size_t used_bytes_ = 0;
+};
+
+}  // namespace formic::s3

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct evp_md_ctx_st;
+
+namespace formic::s3 {
+
+class Sha256 {
+ public:
+  Sha256();
+  void add(std::string_view bytes);
+  /// The 32 bytes of the hash. Nothing may be added after.
+  std::string finish();
+
+ private:
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
+};
+
+std::string sha256(std::string_view bytes);
+std::string hmac_sha256(std::string_view key, std::string_view bytes);
+
+/// In lower case.
+std::string hex(std::string_view bytes);
+
+}  // namespace formic::s3

@@ -1,0 +1,25 @@
+#include "common/storage/locations.h"
+
+#include <fcntl.h>
+
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/storage/local_paths.h"
+#include "common/storage/s3/input.h"
+
+namespace formic::storage {
+
+bool is_s3(std::string_view location) {
+  const std::string start = to_lower(location.substr(0, std::string_view("s3a://").size()));
+  return start.starts_with("s3://") || start == "s3a://" || start == "s3n://";
+}
+
+std::string as_uri(const std::string& location) {
+  return is_s3(location) ? location : "file:" + absolute_path(location);
+}
+
+std::uint64_t stored_size_bytes(const std::string& location) {
+  return is_s3(location) ? S3Reader().size_bytes(location) : File(location, O_RDONLY).size_bytes();
+}
+
+}  // namespace formic::storage

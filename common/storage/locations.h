@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+// An input or an output is named by a local path, or by s3://BUCKET/KEY.
+namespace formic::storage {
+
+/// Hadoop's s3a:// and s3n:// count too. The rest is taken as it stands: nothing in it is escaped.
+bool is_s3(std::string_view location);
+
+/// As Hadoop shows it to a task: a local path is made absolute, after `file:`.
+std::string as_uri(const std::string& location);
+
+/// The present size of an input file.
+std::uint64_t stored_size_bytes(const std::string& location);
+
+}  // namespace formic::storage

@@ -1,0 +1,221 @@
+#include "common/storage/s3/listing.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <exception>
+
+#include "common/base/text.h"
+#include "common/s3/objects.h"
+#include "common/storage/listing_rules.h"
+
+namespace formic::storage {
+namespace {
+
+constexpr std::size_t kNone = std::string::npos;
+constexpr std::size_t kMaxAlternatives = 10'000;
+/// Beyond so many, one listing of all that is under their parent takes the place of one for each.
+constexpr std::size_t kMaxFoldersListedApart = 32;
+
+/// The patterns that `{a,b}` stands for, as in glob(3).
+std::vector<std::string> expand_braces(const std::string& whole) {
+  std::vector<std::string> done;
+  for (std::vector<std::string> pending{whole}; !pending.empty();) {
+    const std::string pattern = std::move(pending.back());
+    pending.pop_back();
+    std::vector<std::size_t> marks;  // The first brace, its commas and its partner.
+    int depth = 0;
+    for (std::size_t at = 0; at < pattern.size() && (marks.empty() || depth > 0); ++at) {
+      const char letter = pattern[at];
+      if (letter == '\\') ++at;
+      if (letter == '{') ++depth;
+      if (depth == 1 && (letter == '{' || letter == ',' || letter == '}')) marks.push_back(at);
+      if (letter == '}' && depth > 0) --depth;
+    }
+    if (marks.empty() || depth > 0) done.push_back(pattern);
+    for (std::size_t index = 1; index < marks.size() && depth == 0; ++index) {
+      pending.push_back(pattern.substr(0, marks.front()) +
+                        pattern.substr(marks[index - 1] + 1, marks[index] - marks[index - 1] - 1) +
+                        pattern.substr(marks.back() + 1));
+    }
+    if (done.size() + pending.size() > kMaxAlternatives) {
+      throw InputError(fmt::format("the braces in {} make more than {} patterns", whole, kMaxAlternatives));
+    }
+  }
+  return done;
+}
+
+bool matches(std::string_view pattern, std::string_view name) {
+  return ::fnmatch(std::string(pattern).c_str(), std::string(name).c_str(), FNM_PERIOD) == 0;
+}
+
+/// Consoles and Hadoop make such objects to stand for folders.
+bool is_marker(const s3::Object& object) {
+  return object.key.ends_with('/') || (object.size_bytes == 0 && object.key.ends_with("_$folder$"));
+}
+
+/// As a walk through folders has them: `a/z` before `a.txt`.
+bool walks_before(const InputFile& left, const InputFile& right) {
+  const auto rank = [](char byte) { return byte == '/' ? -1 : static_cast<unsigned char>(byte); };
+  return std::ranges::lexicographical_compare(left.path, right.path, {}, rank, rank);
+}
+
+class ObjectLister {
+ public:
+  ObjectLister(s3::Client& client, const S3Url& input, const ListRules& rules)
+      : client_(client), input_(input), rules_(rules), text_(input.root + input.place.key) {}
+
+  void add_to(std::vector<InputFile>& files) {
+    if (find_by_name()) {
+      const std::string_view key = std::string_view(text_).substr(0, text_.find_last_not_of('/') + 1);
+      refuse_if_hidden(text_, key.substr(key.rfind('/') + 1), rules_);
+      return flush(files);
+    }
+    if (!is_glob(input_.place.key)) throw_missing(text_);
+    for (const std::string& pattern : expand_braces(input_.place.key)) {
+      parts_ = split(pattern, '/');
+      wants_folders_ = pattern.ends_with('/');
+      if (wants_folders_) parts_.pop_back();
+      search("", 0);
+      ++alternative_;
+    }
+    if (found_.empty()) throw_no_match(text_);
+    flush(files);
+  }
+
+ private:
+  /// A file or folder that the input names, and the number of the pattern that matched it.
+  using Match = std::pair<std::string, std::size_t>;
+
+  /// An object of that name wins over a folder, unless it is empty, as some tools' markers are.
+  bool find_by_name() {
+    const std::string& key = input_.place.key;
+    const bool names_folder = key.empty() || key.ends_with('/');
+    std::optional<s3::ReplyHead> head;
+    std::exception_ptr denial;
+    try {
+      if (!names_folder) head = s3::inspect(client_, input_.place);
+    } catch (const s3::Refusal&) {
+      // A policy may allow `key/*` alone.
+      denial = std::current_exception();
+    }
+    if (!head || head->length_bytes == 0) {
+      try {
+        list_folder(names_folder ? key : key + "/");
+      } catch (const s3::Refusal&) {
+        if (denial) std::rethrow_exception(denial);
+        if (!head) throw;
+      }
+    }
+    if (found_.empty() && head) keep(found_[{}], {key, *head->length_bytes, head->etag});
+    if (found_.empty() && denial && !is_glob(key)) std::rethrow_exception(denial);
+    return !found_.empty() || key.empty();
+  }
+
+  void list_folder(const std::string& folder) {
+    const s3::Depth depth = rules_.subfolders == Subfolders::read ? s3::Depth::all : s3::Depth::one_level;
+    s3::list(client_, {input_.place.bucket, folder}, depth, [&](s3::ObjectPage& page) {
+      for (std::string& subfolder : page.folders) page.objects.push_back({std::move(subfolder)});
+      for (const s3::Object& object : page.objects) keep_inside(found_[{}], folder.size(), object);
+      return true;
+    });
+  }
+
+  /// Looks for matches in `folder`, which matches the parts before `index`.
+  void search(std::string folder, std::size_t index) {
+    for (; index + 1 < parts_.size() && !is_glob(parts_[index]); ++index) folder.append(parts_[index]) += '/';
+    if (index == parts_.size()) return sift(folder, [](const std::string&) { return true; });
+    const std::string_view part = parts_[index];
+    const std::string prefix = folder + std::string(part.substr(0, part.find_first_of("*?[\\")));
+    std::vector<std::string> subfolders;
+    s3::list(client_, {input_.place.bucket, prefix}, s3::Depth::one_level, [&](s3::ObjectPage& page) {
+      for (const s3::Object& object : page.objects) consider(object);
+      for (std::string& subfolder : page.folders) {
+        const std::string name = subfolder.substr(folder.size(), subfolder.size() - folder.size() - 1);
+        if (subfolders.size() <= kMaxFoldersListedApart && matches(part, name)) {
+          subfolders.push_back(std::move(subfolder));
+        }
+      }
+      return true;
+    });
+    if (subfolders.size() > kMaxFoldersListedApart) {
+      return sift(prefix, [&](const std::string& key) { return key.find('/', folder.size()) != kNone; });
+    }
+    for (const std::string& subfolder : subfolders) search(subfolder, index + 1);
+  }
+
+  void sift(const std::string& prefix, const std::function<bool(const std::string& key)>& is_new) {
+    s3::list(client_, {input_.place.bucket, prefix}, s3::Depth::all, [&](const s3::ObjectPage& page) {
+      for (const s3::Object& object : page.objects) {
+        if (is_new(object.key)) consider(object);
+      }
+      return true;
+    });
+  }
+
+  /// Keeps an object that matches the pattern, or is in a folder that does.
+  void consider(const s3::Object& object) {
+    std::size_t start = 0;
+    for (const std::string_view part : parts_) {
+      if (start >= object.key.size()) return;
+      const std::size_t end = std::min(object.key.find('/', start), object.key.size());
+      if (!matches(part, std::string_view(object.key).substr(start, end - start))) return;
+      start = end + 1;
+    }
+    const bool is_inside = start <= object.key.size();
+    const std::string match = object.key.substr(0, wants_folders_ ? start : start - 1);
+    if (skips_match(input_.place.key, match, rules_)) return;
+    if (is_inside) return keep_inside(found_[{match, alternative_}], start, object);
+    if (!wants_folders_ && !is_marker(object)) keep(found_[{match, alternative_}], object);
+  }
+
+  /// For an object in a folder whose key, with its slash, has `folder_bytes`.
+  void keep_inside(std::vector<InputFile>& files, std::size_t folder_bytes, const s3::Object& object) {
+    const std::vector<std::string_view> names = split(std::string_view(object.key).substr(folder_bytes), '/');
+    if (names.size() > 1 && !is_hidden(names.front()) && rules_.subfolders != Subfolders::read) {
+      if (rules_.subfolders == Subfolders::skip) return;
+      throw_subfolder(input_.root + object.key.substr(0, folder_bytes + names.front().size()));
+    }
+    if (!is_marker(object) && std::ranges::none_of(names, is_hidden)) keep(files, object);
+  }
+
+  void keep(std::vector<InputFile>& files, const s3::Object& object) {
+    require_room_for_file(kept_count_++);
+    files.push_back({input_.root + object.key, object.size_bytes, fingerprint_of_etag(object.etag)});
+  }
+
+  void flush(std::vector<InputFile>& files) {
+    for (auto& [match, inside] : found_) {
+      std::ranges::sort(inside, walks_before);
+      for (InputFile& file : inside) {
+        require_room_for_file(files.size());
+        files.push_back(std::move(file));
+      }
+    }
+  }
+
+  s3::Client& client_;
+  const S3Url& input_;
+  const ListRules& rules_;
+  std::string text_;
+  std::vector<std::string_view> parts_;  ///< Of the pattern that is being searched.
+  bool wants_folders_ = false;
+  std::size_t alternative_ = 0;
+  std::map<Match, std::vector<InputFile>> found_;
+  std::size_t kept_count_ = 0;
+};
+
+}  // namespace
+
+std::uint64_t fingerprint_of_etag(std::string_view etag) {
+  return etag.empty() ? 0 : XXH3_64bits(etag.data(), etag.size()) | 1U;
+}
+
+void list_objects(s3::Client& client, const S3Url& input, const ListRules& rules,
+                  std::vector<InputFile>& files) {
+  ObjectLister(client, input, rules).add_to(files);
+}
+
+}  // namespace formic::storage

@@ -1,0 +1,112 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "common/storage/local_paths.h"
+#include "common/storage/s3/output.h"
+#include "common/storage/s3/staging.h"
+
+namespace formic::storage {
+namespace {
+
+constexpr std::uint64_t kUsualPartBytes = 16 * kMiB;
+constexpr std::uint64_t kMaxParts = 10'000;  // S3's limit.
+constexpr std::size_t kMaxFiles = 10'000;
+constexpr std::size_t kPartsAtOnce = 4;
+
+struct Part {
+  std::size_t file = 0;
+  std::size_t index = 0;  ///< Within the file.
+  std::uint64_t offset = 0;
+  std::uint64_t size_bytes = 0;
+};
+
+class Uploader {
+ public:
+  Uploader(const std::string& staging, AttemptId attempt, std::string folder)
+      : staging_(staging), attempt_(attempt), folder_(std::move(folder)) {
+    find_files("");
+  }
+
+  void run(const UploadProgress& progress, std::optional<std::uint32_t> map) {
+    staging_.require_open();  // A worker that has another endpoint is to write nothing there.
+    staging_.write_files(attempt_, files_);
+    s3::in_parallel(files_.size(), Staging::kThreads, [&](std::size_t index) {
+      files_[index].upload_id = s3::start_upload(staging_.client(), place_of(index), staging_.name());
+      report(progress, 0);
+    });
+    staging_.write_files(attempt_, files_);
+    for (const Part& part : parts_) files_[part.file].etags.emplace_back();
+    s3::in_parallel(parts_.size(), kPartsAtOnce, [&](std::size_t index) { send(parts_[index], progress); });
+    staging_.write_files(attempt_, files_);
+    if (map) staging_.write_side(*map, attempt_);
+  }
+
+ private:
+  void find_files(const std::string& subfolder) {
+    for (const std::string& name : names_in(join_path(folder_, subfolder))) {
+      const std::string relative = subfolder + name;
+      const std::string path = join_path(folder_, relative);
+      struct stat status {};
+      if (is_folder(path)) {
+        find_files(relative + "/");
+      } else if (::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode)) {
+        add_file(relative, static_cast<std::uint64_t>(status.st_size));
+      } else {
+        throw InputError(fmt::format("the task's output {} is not a file, so S3 cannot hold it", relative));
+      }
+    }
+  }
+
+  /// An empty file has one empty part.
+  void add_file(const std::string& name, std::uint64_t size_bytes) {
+    if (files_.size() == kMaxFiles) {
+      throw InputError(fmt::format("a task may put {} files in S3, and this one wrote more", kMaxFiles));
+    }
+    const std::uint64_t part_bytes = std::max(kUsualPartBytes, size_bytes / kMaxParts + 1);
+    for (std::size_t index = 0; index == 0 || index * part_bytes < size_bytes; ++index) {
+      parts_.push_back(
+          {files_.size(), index, index * part_bytes, std::min(part_bytes, size_bytes - index * part_bytes)});
+    }
+    files_.push_back({name});
+    total_bytes_ += size_bytes;
+  }
+
+  void send(const Part& part, const UploadProgress& progress) {
+    PendingFile& pending = files_[part.file];
+    const File file(join_path(folder_, pending.name), O_RDONLY);
+    pending.etags[part.index] =
+        s3::upload_part(staging_.client(), place_of(part.file), pending.upload_id, part.index + 1,
+                        s3::Body(file, part.offset, part.size_bytes), [&] { report(progress, 0); });
+    report(progress, part.size_bytes);
+  }
+
+  void report(const UploadProgress& progress, std::uint64_t more_bytes) {
+    const std::lock_guard lock(mutex_);
+    sent_bytes_ += more_bytes;
+    progress(sent_bytes_, total_bytes_);
+  }
+
+  [[nodiscard]] s3::Place place_of(std::size_t file) const { return staging_.output() + files_[file].name; }
+
+  Staging staging_;
+  AttemptId attempt_;
+  std::string folder_;
+  std::vector<PendingFile> files_;
+  std::vector<Part> parts_;
+  std::uint64_t total_bytes_ = 0;
+  std::mutex mutex_;
+  std::uint64_t sent_bytes_ = 0;
+};
+
+}  // namespace
+
+void upload_attempt(const std::string& staging, AttemptId attempt, const std::string& folder,
+                    const UploadProgress& progress, std::optional<std::uint32_t> map) {
+  Uploader(staging, attempt, folder).run(progress, map);
+}
+
+}  // namespace formic::storage

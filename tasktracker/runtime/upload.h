@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "tasktracker/runtime/attempt.h"
+
+// A task whose output is in S3 is given the URL of the job's staging folder. It writes to a folder in its
+// scratch space as it would to any other, and that is uploaded at its end.
+namespace formic::runtime {
+
+/// The order with that folder as its output. Empty if the output is local anyway.
+std::optional<RunTask> with_local_output(const RunTask& order);
+
+/// Whether this is such an order, whose files need no sync.
+bool is_uploaded(const RunTask& order);
+
+/// Keeps the attempt alive meanwhile. For `map`, see storage::upload_attempt.
+void upload_folder(Attempt& attempt, const std::string& folder, const std::string& staging,
+                   std::optional<std::uint32_t> map = std::nullopt);
+
+}  // namespace formic::runtime
