@@ -37,6 +37,8 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
 
+include(${CMAKE_CURRENT_LIST_DIR}/StartUp.cmake)
+
 find_file(FORMIC_CHART_JS chart.min.js PATHS /usr/share/javascript/chart.js REQUIRED DOC "Chart.js 3, for the dashboard")
 
 if(FORMIC_TESTS)
