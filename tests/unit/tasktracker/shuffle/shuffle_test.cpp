@@ -264,6 +264,7 @@ TEST(Shuffle, AsksForNoMoreThanItsCreditsAndIgnoresWrongReplies) {
   liar.emplace(rig.context, rig.sources[0].shuffle_endpoint, kMaxReadBytes,
                [&](const std::string& peer, net::Frames frames) {
                  Batch batch = decode(frames[0]).value();
+                 if (batch.pieces.empty()) return;
                  if (batch.kind == Kind::read) asked_bytes[batch.id] = batch.pieces[0].length;
                  if (batch.kind == Kind::locate) batch.pieces[0].length = kGiB;
                  liar->send(peer, {"nonsense", ""});
