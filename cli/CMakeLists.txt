@@ -1,5 +1,5 @@
 formic_library(cli
-  PUBLIC formic_config formic_json formic_link formic_printable
+  PUBLIC formic_config formic_json formic_link formic_printable formic_transfer
   PRIVATE
     formic_agent
     formic_examples

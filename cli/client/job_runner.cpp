@@ -10,6 +10,7 @@
 
 #include "cli/client/cluster_choice.h"
 #include "cli/client/demands.h"
+#include "cli/client/job_logs.h"
 #include "cli/client/progress_bar.h"
 #include "cli/frame/terminal.h"
 #include "cli/local/pid_lock.h"
@@ -31,6 +32,12 @@ std::uint64_t machine_memory_bytes() {
          static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
 }
 
+/// Requires a program that is a file.
+transfer::Parcel image_of(const Program& program) {
+  const std::string& path = program.argv.front();
+  return {.path = path, .name = path.substr(path.rfind('/') + 1)};
+}
+
 }  // namespace
 
 std::vector<Flag> job_flags(std::vector<Flag> flags) {
@@ -49,8 +56,6 @@ Program program_here(std::vector<std::string> argv, const std::string& folder) {
                   .environment = process::current_environment(),
                   .umask = ::umask(0)};
   ::umask(program.umask);
-  std::erase_if(program.environment,
-                [](const std::string& variable) { return variable.starts_with("AWS_"); });
   return program;
 }
 
@@ -105,6 +110,7 @@ void JobRunner::make_room(const StageSpec& stage) {
 
 JobReport JobRunner::submit(Submission submission) {
   JobSpec& spec = submission.spec;
+  output_ = spec.output;
   try {
     interrupts_.emplace();
     submission.token = new_token();
@@ -112,10 +118,16 @@ JobReport JobRunner::submit(Submission submission) {
     spec.queue = arguments_.text("--queue").value_or(spec.queue);
     apply_terms(arguments_, spec);
     if (arguments_.has("--policy")) spec.policy = connection_ ? policy_from(arguments_) : "";
+    std::erase_if(spec.program.environment,
+                  [](const std::string& entry) { return entry.starts_with("AWS_"); });
+    if (spec.output && spec.program.builtin.empty())
+      spec.program.image = transfer::describe(image_of(spec.program));
+    for (const transfer::Parcel& parcel : parcels_) spec.program.files.push_back(transfer::describe(parcel));
     if (!connection_) {
       folder_ = temporary_.emplace(settings_, spec.output ? spec.output->staging : "").folder();
       connection_.emplace(*folder_);
     }
+    send_files(spec.program);
     return hand_over(submission);
   } catch (...) {
     connection_.reset();
@@ -123,6 +135,14 @@ JobReport JobRunner::submit(Submission submission) {
     if (spec.output) storage::abort_output(*spec.output);
     throw;
   }
+}
+
+void JobRunner::send_files(Program& program) const {
+  if (!program.image && parcels_.empty()) return;
+  transfer::Client jobtracker(transfers_with(*folder_, interrupts_->fd()));
+  if (program.image) transfer::send(jobtracker, image_of(program), *program.image);
+  for (std::size_t at = 0; at < parcels_.size(); ++at)
+    transfer::send(jobtracker, parcels_[at], program.files[at]);
 }
 
 JobReport JobRunner::hand_over(const Submission& submission) {
@@ -152,6 +172,8 @@ JobReport JobRunner::follow(JobReport job, const std::function<void(const JobRep
   }
   connection_.reset();
   temporary_.reset();
+  // The job may have failed because only this process can reach the staging folder.
+  if (output_ && job.state != JobState::succeeded) storage::abort_output(*output_);
   return job;
 }
 

@@ -9,13 +9,14 @@
 #include "cli/client/interrupts.h"
 #include "cli/frame/verb.h"
 #include "cli/local/local_cluster.h"
+#include "common/transfer/parcel.h"
 
 namespace formic::cli {
 
 /// A verb's own flags, then the terms flags, --max-attempts, --queue, --name, the cluster flags and --json.
 std::vector<Flag> job_flags(std::vector<Flag> flags = {});
 
-/// This process's umask and environment, less `AWS_*`, around `argv`.
+/// This process's umask and environment around `argv`.
 Program program_here(std::vector<std::string> argv, const std::string& folder = ".");
 
 /// Takes one job from the command line to its end: on the running cluster, or else on a temporary one, which
@@ -34,8 +35,12 @@ class JobRunner {
   /// of them than the machine can serve.
   void make_room(const StageSpec& stage);
 
-  /// Fills in the token and what job_flags set, and returns once the job is stored. From here on, an
-  /// interrupt kills the job. If it throws, the staged output is removed.
+  /// Has `submit` send this file or folder with the job.
+  void ship(transfer::Parcel parcel) { parcels_.push_back(std::move(parcel)); }
+
+  /// Fills in the token and what job_flags set, takes out the `AWS_*` variables, sends a MapReduce job's
+  /// program and files, and returns once the job is stored. From here on, an interrupt kills the job. If it
+  /// throws, the staged output is removed.
   JobReport submit(Submission submission);
 
   /// Waits for the job's end, with a progress bar on a terminal, or else telling `on_report` every
@@ -47,13 +52,16 @@ class JobRunner {
   [[nodiscard]] const config::StateFolder& folder() const { return *folder_; }
 
  private:
+  void send_files(Program& program) const;
   JobReport hand_over(const Submission& submission);
 
   std::optional<Interrupts>
       interrupts_;  // First, so that a signal ends the process only after the rest is gone.
   Arguments arguments_;
   Settings settings_;
+  std::vector<transfer::Parcel> parcels_;
   std::optional<config::StateFolder> folder_;
+  std::optional<OutputSpec> output_;
   std::optional<TemporaryCluster> temporary_;
   std::optional<Connection> connection_;
 };

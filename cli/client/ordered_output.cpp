@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "cli/client/job_logs.h"
 #include "cli/frame/terminal.h"
 
 namespace formic::cli {
@@ -15,14 +16,15 @@ OrderedOutput::OrderedOutput(config::StateFolder folder, JobId job, std::uint32_
       job_(job),
       max_attempts_(max_attempts),
       attempts_carry_on_(attempts_carry_on),
-      reader_(folder_.job_logs(job)) {}
+      reader_(job_logs(folder_, job)) {}
 
 bool OrderedOutput::is_behind(const JobReport& job) const {
   return next_task_ < job.stages.front().done + job.stages.front().failed;
 }
 
 void OrderedOutput::catch_up(const JobReport& job) {
-  if (::access(folder_.job_logs(job_).c_str(), F_OK) != 0) return;  // Nothing has been printed.
+  reader_.refresh();
+  if (!reader_.has_text()) return;
   if (!source_) source_.emplace(folder_);
   while (is_behind(job)) {
     const AttemptId running = awaited();
@@ -33,7 +35,8 @@ void OrderedOutput::catch_up(const JobReport& job) {
 }
 
 void OrderedOutput::finish() {
-  if (::access(folder_.job_logs(job_).c_str(), F_OK) != 0) return;
+  reader_.refresh();
+  if (!reader_.has_text()) return;
   source_.emplace(folder_);
   AttemptId after = last_seen_;
   for (const auto& [task, attempts] : unprinted_) {
@@ -43,7 +46,6 @@ void OrderedOutput::finish() {
        page = source_->attempts(job_, page.back().id)) {
     take_in(page);
   }
-  reader_.refresh();
   for (const auto& [task, attempts] : unprinted_) print_task(attempts);
 }
 

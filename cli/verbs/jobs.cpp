@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "cli/client/job_logs.h"
 #include "cli/client/job_source.h"
 #include "cli/client/job_views.h"
 #include "cli/client/progress_bar.h"
@@ -58,7 +59,7 @@ void write_report(JobSource& source, const JobReport& job, const std::string& pa
   File file(path, O_WRONLY | O_CREAT | O_TRUNC);
   std::vector<AttemptRecord> attempts;
   source.for_each_attempt(job.id, [&](const AttemptRecord& attempt) { attempts.push_back(attempt); });
-  file.write(web::job_page(job, attempts, source.folder().job_logs(job.id)));
+  file.write(web::job_page(job, attempts, job_logs(source.folder(), job.id)));
 }
 
 int show_job(const Arguments& arguments) {

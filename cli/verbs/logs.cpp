@@ -6,11 +6,11 @@
 #include <tuple>
 #include <utility>
 
+#include "cli/client/job_logs.h"
 #include "cli/client/job_source.h"
 #include "cli/client/job_views.h"
 #include "cli/frame/terminal.h"
 #include "cli/verbs/verbs.h"
-#include "common/tasklog/reader.h"
 
 namespace formic::cli {
 namespace {
@@ -20,7 +20,7 @@ std::vector<AttemptRecord> attempts_to_show(JobSource& source, const JobReport& 
                                             const tasklog::Reader& reader,
                                             std::optional<std::uint32_t> only_task) {
   std::vector<AttemptId> printed;
-  for (const tasklog::Printer& printer : reader.printers()) printed.push_back(printer.origin.attempt);
+  for (const tasklog::Origin& origin : reader.printers()) printed.push_back(origin.attempt);
   std::ranges::sort(printed);
   std::vector<AttemptRecord> attempts;
   source.for_each_attempt(job.id, [&](const AttemptRecord& attempt) {
@@ -75,7 +75,7 @@ class LogPrinter {
 /// Each look reads only the pages that hold a new attempt or one that was running.
 void follow_logs(JobSource& source, JobReport job, std::optional<std::uint32_t> only_task) {
   constexpr double kLookEveryS = 0.1;
-  tasklog::Reader reader(source.folder().job_logs(job.id));
+  tasklog::Reader reader = job_logs(source.folder(), job.id);
   LogPrinter printer(job, reader);
   std::set<AttemptId> running;
   AttemptId newest = 0;
@@ -125,7 +125,7 @@ int show_logs(const Arguments& arguments) {
     follow_logs(source, job, arguments.count("--task"));
     return kExitSuccess;
   }
-  tasklog::Reader reader(source.folder().job_logs(job.id));
+  tasklog::Reader reader = job_logs(source.folder(), job.id);
   const std::vector<AttemptRecord> attempts =
       attempts_to_show(source, job, reader, arguments.count("--task"));
   if (arguments.has("--json")) {

@@ -14,6 +14,13 @@ Submission prepare_script_job(streaming::Request& request, const Arguments& argu
   Submission submission = streaming::prepare(request, program_here({}), sizing);
   for (StageSpec& stage : submission.spec.stages)
     stage.max_attempts = max_attempts.value_or(stage.max_attempts);
+  for (const streaming::Shipped& file : request.shipped) {
+    runner.ship({.path = file.path,
+                 .name = file.name,
+                 .executable = file.executable,
+                 .unpack = file.unpack,
+                 .left_out = submission.spec.output->staging});
+  }
   return submission;
 }
 

@@ -1,9 +1,12 @@
 #include "common/tasklog/frame.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
 #include <bit>
+#include <cstdlib>
 
 #include "common/base/error.h"
 
@@ -54,6 +57,20 @@ std::uint64_t scan_frames(const File& file, std::uint64_t offset,
     offset = start + header.length;
   }
   return offset;
+}
+
+void cut_torn_frame(const File& file, std::uint64_t whole_bytes) {
+  if (whole_bytes < file.size_bytes() && ::ftruncate(file.fd(), static_cast<off_t>(whole_bytes)) != 0) {
+    throw_errno("truncate", file.path());
+  }
+}
+
+File open_spool(const std::string& folder) {
+  std::string path = folder + "/formic-spool-XXXXXX";
+  if (!Descriptor(::mkostemp(path.data(), O_CLOEXEC))) throw_errno("create a file in", folder);
+  File spool(path, O_RDWR | O_APPEND);
+  ::unlink(path.c_str());
+  return spool;
 }
 
 }  // namespace formic::tasklog

@@ -8,8 +8,8 @@
 #include "common/base/file.h"
 #include "common/model/ids.h"
 
-// What a job's attempts print is kept in one file for each worker, WORKER.log. The file is a run of frames,
-// each a 32-byte little-endian header and then the printed bytes:
+// What a job's attempts print is kept in files that each have one worker as their writer. A file is a run of
+// frames, each a 32-byte little-endian header and then the printed bytes:
 //
 //   "FLG" | version:1 | stream:4 | attempt:8 | stage:4 | index:4 | number:4 | length:4
 namespace formic::tasklog {
@@ -36,6 +36,11 @@ struct Frame {
   std::uint32_t length = 0;
 };
 
+struct LogFile {
+  std::string name;
+  std::uint64_t size_bytes = 0;
+};
+
 /// `bytes` is at most kMaxFrameBytes long.
 std::string encode_frame(const Origin& origin, Stream stream, std::string_view bytes);
 
@@ -43,5 +48,11 @@ std::string encode_frame(const Origin& origin, Stream stream, std::string_view b
 /// Throws Error for a frame of a newer version.
 std::uint64_t scan_frames(const File& file, std::uint64_t offset,
                           const std::function<void(const Frame&)>& visit);
+
+/// Drops what follows the last whole frame, which ends at `whole_bytes`, since readers cannot get past it.
+void cut_torn_frame(const File& file, std::uint64_t whole_bytes);
+
+/// A file to append frames to, which has no name and so is gone once it is closed.
+File open_spool(const std::string& folder);
 
 }  // namespace formic::tasklog

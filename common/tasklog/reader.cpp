@@ -11,33 +11,64 @@
 
 namespace formic::tasklog {
 
-Reader::Reader(std::string folder) : folder_(std::move(folder)) { refresh(); }
-
-void Reader::refresh() {
+std::vector<LogFile> list_files(const std::string& folder) {
+  std::vector<LogFile> files;
   std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator(folder_, error)) {
-    if (entry.path().extension() != kFileSuffix) continue;
-    const std::string worker = entry.path().stem();
-    std::uint64_t& scanned_bytes = scanned_bytes_[worker];
-    scanned_bytes = scan_frames(File(entry.path(), O_RDONLY), scanned_bytes, [&](const Frame& frame) {
-      Untaken& untaken = untaken_[frame.origin.attempt];
-      untaken.worker = worker;
-      untaken.frames.push_back(frame);
-    });
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().extension() != kFileSuffix) continue;
+    std::error_code gone;
+    const std::uint64_t size_bytes = entry->file_size(gone);
+    if (!gone) files.push_back({entry->path().filename(), size_bytes});
   }
   if (error && error != std::errc::no_such_file_or_directory) {
-    throw Error(fmt::format("cannot list {}: {}", folder_, error.message()));
+    throw Error(fmt::format("cannot list {}: {}", folder, error.message()));
+  }
+  std::ranges::sort(files, {}, &LogFile::name);
+  return files;
+}
+
+Reader::Reader(std::string folder) : folder_(std::move(folder)) { refresh(); }
+
+Reader::Reader(RemoteFolder remote, std::string spool_folder)
+    : folder_(std::move(spool_folder)), remote_(std::move(remote)) {
+  refresh();
+}
+
+void Reader::refresh() {
+  for (const LogFile& file : remote_ ? remote_->list() : list_files(folder_)) {
+    std::uint64_t& scanned_bytes = scanned_bytes_[file.name];
+    while (scanned_bytes < file.size_bytes) {
+      const std::uint64_t end =
+          remote_ ? scanned_bytes + spool(remote_->read(file.name, scanned_bytes))
+                  : scan(File(folder_ + "/" + file.name, O_RDONLY), scanned_bytes, file.name);
+      if (std::exchange(scanned_bytes, end) == end) break;
+    }
   }
 }
 
-std::vector<Printer> Reader::printers() const {
-  std::vector<Printer> printers;
+std::uint64_t Reader::scan(const File& file, std::uint64_t offset, const std::string& name) {
+  return scan_frames(file, offset, [&](const Frame& frame) {
+    std::vector<Run>& runs = untaken_[frame.origin.attempt];
+    if (runs.empty() || runs.back().file != name) runs.push_back({name});
+    runs.back().frames.push_back(frame);
+  });
+}
+
+std::uint64_t Reader::spool(std::string_view bytes) {
+  if (!spool_) spool_ = open_spool(folder_);
+  const std::uint64_t start = spool_->size_bytes();
+  spool_->write(bytes);
+  const std::uint64_t end = scan(*spool_, start, "");
+  cut_torn_frame(*spool_, end);
+  return end - start;
+}
+
+std::vector<Origin> Reader::printers() const {
+  std::vector<Origin> printers;
   printers.reserve(untaken_.size());
-  for (const auto& [attempt, untaken] : untaken_) {
-    printers.push_back({untaken.frames.front().origin, untaken.worker});
-  }
-  std::ranges::sort(printers, {}, [](const Printer& printer) {
-    const Origin& origin = printer.origin;
+  for (const auto& [attempt, runs] : untaken_) printers.push_back(runs.front().frames.front().origin);
+  std::ranges::sort(printers, {}, [](const Origin& origin) {
     return std::tuple(origin.stage, origin.index, origin.number, origin.attempt);
   });
   return printers;
@@ -46,12 +77,15 @@ std::vector<Printer> Reader::printers() const {
 void Reader::take(AttemptId attempt, const Sink& sink) {
   const auto taken = untaken_.extract(attempt);
   if (taken.empty()) return;
-  const File file(fmt::format("{}/{}{}", folder_, taken.mapped().worker, kFileSuffix), O_RDONLY);
   std::string bytes;
-  for (const Frame& frame : taken.mapped().frames) {
-    bytes.resize(frame.length);
-    bytes.resize(file.read_at(frame.offset, bytes));
-    sink(frame.stream, bytes);
+  for (const Run& run : taken.mapped()) {
+    std::optional<File> named;
+    const File& file = remote_ ? *spool_ : named.emplace(folder_ + "/" + run.file, O_RDONLY);
+    for (const Frame& frame : run.frames) {
+      bytes.resize(frame.length);
+      bytes.resize(file.read_at(frame.offset, bytes));
+      sink(frame.stream, bytes);
+    }
   }
 }
 

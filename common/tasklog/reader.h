@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,10 +12,14 @@
 
 namespace formic::tasklog {
 
-/// An attempt that printed something.
-struct Printer {
-  Origin origin;
-  std::string worker;
+/// The log files in a job's folder, by name. None if it is missing.
+std::vector<LogFile> list_files(const std::string& folder);
+
+/// A job's log folder on another machine. Its calls may throw Error.
+struct RemoteFolder {
+  std::function<std::vector<LogFile>()> list;
+  /// At least a whole frame, if one starts at `offset`.
+  std::function<std::string(const std::string& name, std::uint64_t offset)> read;
 };
 
 /// Reads what a job's attempts printed, while they run or afterwards. It holds the places of the text, not
@@ -25,25 +30,36 @@ class Reader {
 
   /// `folder` is StateFolder::job_logs, and is missing until something is printed. Refreshes.
   explicit Reader(std::string folder);
+  /// Copies the text to a spool in `spool_folder`. Refreshes.
+  Reader(RemoteFolder remote, std::string spool_folder);
 
   /// Finds what was written since the last call.
   void refresh();
 
+  /// Whether it has found any text that is yet to be taken.
+  [[nodiscard]] bool has_text() const { return !untaken_.empty(); }
   /// The attempts that have text to take, by stage, index and number.
-  [[nodiscard]] std::vector<Printer> printers() const;
+  [[nodiscard]] std::vector<Origin> printers() const;
 
   /// Hands over, in order and in pieces, the text of the attempt that has not been taken before.
   void take(AttemptId attempt, const Sink& sink);
 
  private:
-  struct Untaken {
-    std::string worker;
+  /// Frames that follow one another in one file.
+  struct Run {
+    std::string file;
     std::vector<Frame> frames;
   };
 
+  std::uint64_t scan(const File& file, std::uint64_t offset, const std::string& name);
+  /// Returns how many bytes of whole frames there were.
+  std::uint64_t spool(std::string_view bytes);
+
   std::string folder_;
-  std::map<std::string, std::uint64_t> scanned_bytes_;  ///< By worker.
-  std::map<AttemptId, Untaken> untaken_;
+  std::optional<RemoteFolder> remote_;
+  std::optional<File> spool_;
+  std::map<std::string, std::uint64_t> scanned_bytes_;  ///< By file.
+  std::map<AttemptId, std::vector<Run>> untaken_;
 };
 
 }  // namespace formic::tasklog

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -47,12 +46,13 @@ void JobLog::append(const Origin& origin, Stream stream, std::string_view bytes)
 }
 
 void JobLog::write_frame(const Origin& origin, Stream stream, std::string_view bytes) {
+  if (sink_) return sink_(origin, stream, encode_frame(origin, stream, bytes));
   ends_cleanly_ = false;
   File(path_, O_WRONLY | O_APPEND).write(encode_frame(origin, stream, bytes));
   ends_cleanly_ = true;
 }
 
-/// Cuts off what a crash or a full disk left of a frame, since readers cannot get past it.
+/// A crash or a full disk may have torn the last frame.
 void JobLog::recover() {
   std::error_code reported_by_open;
   std::filesystem::create_directories(folder_, reported_by_open);
@@ -61,9 +61,7 @@ void JobLog::recover() {
   const std::uint64_t whole_bytes = scan_frames(file, 0, [this](const Frame& frame) {
     if (frame.stream == Stream::err) err_bytes_ += frame.length;
   });
-  if (whole_bytes < file.size_bytes() && ::ftruncate(file.fd(), static_cast<off_t>(whole_bytes)) != 0) {
-    throw_errno("truncate", path_);
-  }
+  cut_torn_frame(file, whole_bytes);
   ends_cleanly_ = true;
 }
 

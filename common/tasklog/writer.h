@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -20,7 +21,11 @@ struct Limits {
 /// holds no descriptor between calls.
 class JobLog {
  public:
+  using Sink = std::function<void(const Origin& origin, Stream stream, std::string_view frame)>;
+
   JobLog(std::string folder, std::string_view worker, Limits limits = {});
+  /// For a worker that cannot reach the folder. Each frame goes to `sink`, which may throw Error.
+  explicit JobLog(Sink sink) : sink_(std::move(sink)), ends_cleanly_(true) {}
 
   /// Text on Stream::err beyond the job's limit is left out, with a note. Throws Error.
   void append(const Origin& origin, Stream stream, std::string_view bytes);
@@ -31,6 +36,7 @@ class JobLog {
   void write_frame(const Origin& origin, Stream stream, std::string_view bytes);
   void recover();
 
+  Sink sink_;
   std::string folder_;
   std::string path_;
   Limits limits_;

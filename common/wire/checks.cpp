@@ -34,6 +34,7 @@ std::uint64_t size_bytes(const Submission& submission) {
   for (const std::string& word : spec.program.argv) add(word);
   for (const ShippedFile& file : spec.program.files) add(file.name, file.hash);
   for (const std::string& variable : spec.program.environment) add(variable);
+  for (const ShippedFile& file : spec.program.files) add(file.name, file.hash);
   for (const auto& [name, value] : spec.parameters) add(name, value);
   for (const Split& split : submission.splits) {
     for (const FileRange& range : split.ranges) add(range.path);

@@ -38,7 +38,8 @@ std::vector<JobId> jobs_with_folders(const fs::path& first) {
   std::string prefix = first.filename();
   prefix.pop_back();
   std::vector<JobId> jobs;
-  for (const fs::directory_entry& entry : fs::directory_iterator(first.parent_path())) {
+  std::error_code missing;
+  for (const fs::directory_entry& entry : fs::directory_iterator(first.parent_path(), missing)) {
     const std::string name = entry.path().filename();
     if (!name.starts_with(prefix)) continue;
     if (const auto job = parse_number<JobId>(name.substr(prefix.size()))) jobs.push_back(*job);
@@ -52,6 +53,8 @@ Chores::Chores(net::EventLoop& loop, config::StateFolder folder, logging::Logger
     : folder_(std::move(folder)),
       log_(std::move(log)),
       on_settled_(std::move(on_settled)),
+      checkpoints_(folder_),
+      transfers_(loop, folder_),
       outputs_(loop, kOutputThreads),
       searches_(loop),
       removals_(loop) {}
@@ -77,14 +80,34 @@ void Chores::search(std::shared_ptr<policy::Search> search, net::Callback on_fin
   });
 }
 
+void Chores::serve_transfers(link::Gateway& gateway) {
+  gateway.serve(transfer::kProtocol.mark, [this, &gateway](const link::Sender& sender, net::Frames frames) {
+    transfers_.serve(
+        {.as_client = sender.role != access::Role::worker, .as_worker = sender.role != access::Role::client},
+        frames[0], [&gateway, peer = sender.peer](std::string_view frame) { gateway.send(peer, {frame}); });
+  });
+}
+
+std::string Chores::share_checkpoints(const std::string& configured, const std::string& cluster_id) {
+  // Clusters that are given the same folder must not meet, since each counts its jobs from 1.
+  if (!configured.empty()) checkpoints_ = transfer::CheckpointFolder(configured + "/formic-" + cluster_id);
+  try {
+    checkpoints_.mark(cluster_id);
+  } catch (const Error& error) {
+    log_.warn("{}; workers that do not find its mark keep their checkpoints apart", error.what());
+  }
+  return checkpoints_.root();
+}
+
 void Chores::clear_after(std::span<const Record> records) {
+  transfers_.note(records);
   std::vector<std::string> paths;
   for (const Record& record : records) {
     if (const auto* ended = std::get_if<JobEnded>(&record)) {
-      paths.push_back(folder_.job_checkpoints(ended->report.id));
+      paths.push_back(checkpoints_.of_job(ended->report.id));
     } else if (const auto* forgotten = std::get_if<JobForgotten>(&record)) {
       // An attempt on a worker that was cut off may have written a checkpoint since the job ended.
-      paths.push_back(folder_.job_checkpoints(forgotten->job));
+      paths.push_back(checkpoints_.of_job(forgotten->job));
       paths.push_back(folder_.job_logs(forgotten->job));
     }
   }
@@ -95,11 +118,12 @@ void Chores::clear_after(std::span<const Record> records) {
   });
 }
 
-void Chores::clear_leftovers(const StoredState& stored) const {
+void Chores::clear_leftovers(const StoredState& stored) {
+  transfers_.restore(stored);
   std::set<JobId> kept;
   for (const OpenJobRecords& open : stored.open_jobs) kept.insert(open.added.job);
-  for (const JobId job : jobs_with_folders(folder_.job_checkpoints(1))) {
-    if (!kept.contains(job)) remove(folder_.job_checkpoints(job));
+  for (const JobId job : jobs_with_folders(checkpoints_.of_job(1))) {
+    if (!kept.contains(job)) remove(checkpoints_.of_job(job));
   }
   for (const JobEnded& ended : stored.ended_jobs) kept.insert(ended.report.id);
   for (const JobId job : jobs_with_folders(folder_.job_logs(1))) {

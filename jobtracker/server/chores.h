@@ -7,8 +7,11 @@
 #include <string>
 
 #include "common/config/state_folder.h"
+#include "common/link/gateway.h"
 #include "common/logging/logger.h"
 #include "common/net/background.h"
+#include "common/transfer/checkpoints.h"
+#include "common/transfer/service.h"
 #include "jobtracker/core/core.h"
 
 namespace formic::server {
@@ -28,10 +31,19 @@ class Chores {
 
   void search(std::shared_ptr<policy::Search> search, net::Callback on_finished);
 
-  /// Removes the checkpoints of the jobs that these stored records end, and the logs of those they forget.
+  /// Answers for shipped files and logs on the JobTracker's sockets. `gateway` must last while the loop runs.
+  void serve_transfers(link::Gateway& gateway);
+  /// Why a job with this program cannot be accepted, if so.
+  std::optional<std::string> problem_with(const Program& program) { return transfers_.problem_with(program); }
+
+  /// Chooses and marks the folder of checkpoints, and returns it. Call it before clear_leftovers.
+  std::string share_checkpoints(const std::string& configured, const std::string& cluster_id);
+
+  /// Removes the checkpoints and shipped files of the jobs that these stored records end, and the logs of
+  /// those they forget.
   void clear_after(std::span<const Record> records);
   /// The same, at once, for whatever a crash or a lost journal left. New jobs must not find it.
-  void clear_leftovers(const StoredState& stored) const;
+  void clear_leftovers(const StoredState& stored);
 
  private:
   void remove(const std::string& path) const;
@@ -39,6 +51,8 @@ class Chores {
   config::StateFolder folder_;
   logging::Logger log_;
   Settled on_settled_;
+  transfer::CheckpointFolder checkpoints_;
+  transfer::Service transfers_;
   std::set<JobId> settling_;
   std::atomic<bool> closing_ = false;
   net::Background outputs_;

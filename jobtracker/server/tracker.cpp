@@ -37,10 +37,12 @@ Tracker::Tracker(net::EventLoop& loop, const config::StateFolder& folder, Settin
       journal_thread_(loop) {
   const StoredState stored = journal_.load();
   restore(stored);
+  std::string checkpoints = chores_.share_checkpoints(settings_.checkpoints, door_.cluster_id());
   chores_.clear_leftovers(stored);
   link_.emplace(context_, folder.jobtracker_endpoint(), settings_.recovery.worker_timeout_s, handlers(),
                 log_);
-  door_.open(*link_, folder.root() + "/checkpoints");
+  chores_.serve_transfers(link_->gateway());
+  door_.open(*link_, std::move(checkpoints));
 }
 
 void Tracker::stop() {
@@ -162,6 +164,9 @@ void Tracker::submit(const link::Caller& caller, Submission submission) {
     return link_->reply(
         caller,
         Refusal{fmt::format("the disk of the journal {} is full; free some space there", journal_path_)});
+  }
+  if (auto problem = chores_.problem_with(submission.spec.program)) {
+    return link_->reply(caller, Refusal{std::move(*problem)});
   }
   auto verdict = told().submit(std::move(submission), loop_.now_s());
   if (auto* refusal = std::get_if<Refusal>(&verdict)) return link_->reply(caller, std::move(*refusal));

@@ -65,15 +65,13 @@ std::vector<const AttemptRecord*> most_telling(const std::vector<AttemptRecord>&
 
 std::string live_page() { return page_with(Json::Object{{"kind", "live"}}); }
 
-std::string job_page(const JobReport& job, const std::vector<AttemptRecord>& attempts,
-                     const std::string& log_folder) {
+std::string job_page(const JobReport& job, const std::vector<AttemptRecord>& attempts, tasklog::Reader logs) {
   Json::List briefs;
   for (const AttemptRecord& attempt : attempts) briefs.emplace_back(brief_json(job, attempt));
   Json::List details;
-  tasklog::Reader reader(log_folder);
   for (const AttemptRecord* attempt : most_telling(attempts)) {
     details.emplace_back(Json::Object{{"attempt", attempt_json(job, *attempt)},
-                                      {"log", log_json(reader, attempt->id, kReportLogBytes)}});
+                                      {"log", log_json(logs, attempt->id, kReportLogBytes)}});
   }
   Json::Object data{{"kind", "job"}, {"job", job_json(job)}};
   data.emplace_back("attempts", std::move(briefs));

@@ -5,6 +5,7 @@
 
 #include "common/json/json.h"
 #include "common/model/reports.h"
+#include "common/tasklog/reader.h"
 
 // Whole HTML pages. Each holds its own scripts and styles, and asks nothing of any other host.
 namespace formic::web {
@@ -12,9 +13,8 @@ namespace formic::web {
 /// The dashboard, which reads the API.
 std::string live_page();
 
-/// A report of one job. `attempts` are by rising id, and `log_folder` is StateFolder::job_logs.
-std::string job_page(const JobReport& job, const std::vector<AttemptRecord>& attempts,
-                     const std::string& log_folder);
+/// A report of one job. `attempts` are by rising id.
+std::string job_page(const JobReport& job, const std::vector<AttemptRecord>& attempts, tasklog::Reader logs);
 
 /// A report that compares policies. `results` is what `simulate --json` prints, and each timeline is
 /// {policy, attempts} with attempts as brief_json gives them.

@@ -51,6 +51,7 @@ std::vector<std::string> Attempt::base_environment() const {
     return entry.starts_with("FORMIC_INPUT=") || entry.starts_with("FORMIC_STATE_DIR=") ||
            entry.starts_with("FORMIC_RESOURCE_");
   });
+  place_.credentials.apply(environment);
   process::set_variable(environment, "FORMIC_WORKER", options().name);
   place_.units.announce(assignment_.units, environment);
   return environment;
@@ -167,9 +168,9 @@ void Attempt::on_output(tasklog::Stream stream, std::string_view bytes) {
   if (!ended()) try_to([&] { log_.write(stream, bytes); });
 }
 
-void Attempt::fail_with_log(std::string error) {
+void Attempt::fail_with_log(std::string error, Ending ending) {
   if (working()) quotes_log_ = true;
-  conclude(Ending::failed, std::move(error));
+  conclude(ending, std::move(error));
 }
 
 void Attempt::conclude(Ending ending, std::string error) {
@@ -207,7 +208,7 @@ void Attempt::on_end(const std::optional<ProcessEnd>& end) {
   } else if (end->lease_expired && !end->status.succeeded()) {
     conclude(Ending::abandoned, "its worker froze for so long that it may have been given up");
   } else if (!end->start_error.empty()) {
-    conclude(Ending::failed, end->start_error);
+    judge_start(end->start_error);
   } else {
     judge(end->status);
   }

@@ -4,12 +4,15 @@
 #include <string>
 
 #include "common/model/faults.h"
+#include "common/transfer/checkpoints.h"
 #include "tasktracker/agent/assignment.h"
+#include "tasktracker/agent/credentials.h"
 #include "tasktracker/agent/memory_guard.h"
 #include "tasktracker/agent/meters.h"
 #include "tasktracker/agent/scratch.h"
 #include "tasktracker/agent/slot.h"
 #include "tasktracker/agent/state_store.h"
+#include "tasktracker/agent/supplies.h"
 #include "tasktracker/agent/tasktracker.h"
 #include "tasktracker/shuffle/fetch.h"
 
@@ -23,6 +26,10 @@ struct Workplace {
   StateStore& states;
   HostMeter& host;
   const CountedUnits& units;
+  const Fitness& fitness;
+  Supplies& supplies;
+  Credentials credentials;
+  transfer::CheckpointFolder checkpoints;
   shuffle::Site shuffle;
   net::Callback on_running;  ///< The process of a task with a state folder has started.
   net::Callback on_ended;    ///< Some attempt has ended. It may not be destroyed from within this call.
@@ -58,6 +65,8 @@ class Attempt : private Tenant {
   virtual void begin() = 0;
   /// Sets the verdict for a process that ended by itself.
   virtual void judge(const process::ExitStatus& status) = 0;
+  /// Sets the verdict for a process that did not start.
+  virtual void judge_start(const std::string& error) = 0;
   /// Calls note_progress if the running process has made some that nothing tells of.
   virtual void look_for_progress() {}
   /// There is a verdict, and the process is gone or idle. It must lead to one call of wrapped_up.
@@ -79,7 +88,7 @@ class Attempt : private Tenant {
   /// Ends the work. Only the first verdict counts.
   void conclude(Ending ending, std::string error = {});
   /// As conclude, with the last lines of stderr added to the error.
-  void fail_with_log(std::string error);
+  void fail_with_log(std::string error, Ending ending = Ending::failed);
   /// Fails the attempt if the step throws Error.
   void try_to(const std::function<void()>& step);
   void wrapped_up();

@@ -17,7 +17,13 @@ class CommandAttempt final : public Attempt {
 
  private:
   void begin() override {
-    if (!assignment().spec().state) return start_process();
+    const JobSpec& spec = assignment().spec();
+    // These would make or seek their paths in a folder that is missing. Otherwise the start finds that out.
+    if (spec.state || !spec.stdout_path.empty() || !spec.stderr_path.empty()) {
+      if (auto lack = place().fitness.lack_of_folder(spec.program))
+        return conclude(Ending::unfit, std::move(*lack));
+    }
+    if (!spec.state) return start_process();
     state_turn_.emplace(place().states, assignment().launch.task);
     state_turn_->run(
         [paths = assignment().state_paths(), &scratch = place().scratch](const shuffle::StateDir& folder,
@@ -35,7 +41,7 @@ class CommandAttempt final : public Attempt {
   void start_process() {
     const JobSpec& spec = assignment().spec();
     const process::TaskFacts facts = assignment().facts();
-    checkpoint_folder_ = fmt::format("{}/task-{}", options().state.job_checkpoints(facts.job), facts.index);
+    checkpoint_folder_ = fmt::format("{}/task-{}", place().checkpoints.of_job(facts.job), facts.index);
     shuffle::make_folders(checkpoint_folder_);
     files_.emplace(process::expand_path(spec.stdout_path, facts, spec.program.folder),
                    process::expand_path(spec.stderr_path, facts, spec.program.folder), output_mode(),
@@ -92,6 +98,11 @@ class CommandAttempt final : public Attempt {
   void judge(const process::ExitStatus& status) override {
     if (status.succeeded()) return conclude(Ending::succeeded);
     fail_with_log(fmt::format("{} {}", program_name_, status.describe()));
+  }
+
+  void judge_start(const std::string& error) override {
+    const auto lack = place().fitness.lack_of_command(assignment(), error, report().exit_status);
+    conclude(lack ? Ending::unfit : Ending::failed, lack.value_or(error));
   }
 
   void wrap_up() override {

@@ -24,6 +24,8 @@ using shuffle::make_folders;
 constexpr const char* kMarker = "/formic-scratch";
 constexpr const char* kShuffle = "/shuffle";
 constexpr const char* kState = "/state";
+constexpr const char* kCache = "/cache";
+constexpr const char* kCheckpoints = "/checkpoints";
 constexpr const char* kWork = "/work";
 constexpr std::string_view kMarkerText = "formic scratch 1\n";
 
@@ -72,6 +74,12 @@ Scratch::~Scratch() { discard(std::move(work_)); }
 std::string Scratch::shuffle_folder() const { return folder_ + kShuffle; }
 std::string Scratch::state_root() const { return folder_ + kState; }
 std::string Scratch::work_folder(AttemptId attempt) const { return fmt::format("{}/{}", work_, attempt); }
+std::string Scratch::cache_folder() const { return folder_ + kCache; }
+std::string Scratch::checkpoint_root() const { return folder_ + kCheckpoints; }
+
+std::string Scratch::job_folder(JobId job, std::uint64_t serial) const {
+  return fmt::format("{}/job-{}-{}", work_, job, serial);
+}
 
 std::uint64_t Scratch::free_bytes() const {
   std::error_code error;
@@ -108,7 +116,7 @@ void wipe_scratch(const std::string& folder) {
   // Each part is renamed first, so that a running worker sees it go all at once.
   const std::string doomed = folder + "/wiped";
   remove_tree(doomed);
-  for (const char* name : {kMarker, kWork, kShuffle, kState}) {
+  for (const char* name : {kMarker, kWork, kShuffle, kState, kCheckpoints, kCache}) {
     const std::string path = folder + name;
     remove_tree(::rename(path.c_str(), doomed.c_str()) == 0 ? doomed : path);
   }

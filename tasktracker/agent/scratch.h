@@ -11,7 +11,10 @@
 //   formic-scratch    the layout's version; its absence at a start means that the disk was lost
 //   shuffle/          finished map output, which outlives the worker
 //   state/            the state folders of tasks, which do too
+//   checkpoints/      those of a worker that does not share the cluster's, which do too
+//   cache/            shipped files by hash, which do too
 //   work/ATTEMPT/     spills, fetched segments and unfinished output, which do not
+//   work/job-ID-N/    a job's program and shipped files, which do not
 namespace formic::agent {
 
 /// Changes one byte in the middle of a file. False if it is missing or empty.
@@ -30,6 +33,9 @@ class Scratch {
   [[nodiscard]] std::string shuffle_folder() const;
   [[nodiscard]] std::string state_root() const;
   [[nodiscard]] std::string work_folder(AttemptId attempt) const;
+  [[nodiscard]] std::string job_folder(JobId job, std::uint64_t serial) const;
+  [[nodiscard]] std::string cache_folder() const;
+  [[nodiscard]] std::string checkpoint_root() const;
   /// Whether an earlier incarnation's folder was found.
   [[nodiscard]] bool was_intact() const { return was_intact_; }
   [[nodiscard]] std::uint64_t free_bytes() const;

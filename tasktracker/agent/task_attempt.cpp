@@ -21,6 +21,16 @@ class TaskAttempt final : public Attempt {
 
  private:
   void begin() override {
+    ticket_ = place().supplies.provide(assignment(), [this](Provisions provisions) {
+      if (!working()) return;
+      if (provisions.ending != Ending::succeeded)
+        return conclude(provisions.ending, std::move(provisions.error));
+      provisions_ = std::move(provisions);
+      try_to([this] { gather_input(); });
+    });
+  }
+
+  void gather_input() {
     const Launch& launch = assignment().launch;
     work_folder_ = place().scratch.work_folder(launch.attempt);
     shuffle::make_folders(work_folder_ + "/spills");
@@ -34,6 +44,7 @@ class TaskAttempt final : public Attempt {
     if (!working()) return;
     draft().transfer_s = fetched.transfer_s;
     draft().transfer_bytes = fetched.transfer_bytes;
+    draft().transfers = std::move(fetched.transfers);
     draft().bad_sources = std::move(fetched.bad_sources);
     makers_ = std::move(fetched.makers);
     if (fetched.ending != Ending::succeeded) return conclude(fetched.ending, std::move(fetched.error));
@@ -61,7 +72,8 @@ class TaskAttempt final : public Attempt {
                  .split = launch.split,
                  .segments = std::move(segments),
                  .spill_folder = work_folder_ + "/spills",
-                 .output_path = prepare_output()};
+                 .output_path = prepare_output(),
+                 .shipped_folder = provisions_.shipped_folder};
     const bool reused = slot().job() == launch.task.job;
     const process::Usage used_before = reused ? slot().measure().used : process::Usage{};
     if (!reused) slot().start_job(launch.task.job, job_command());
@@ -83,9 +95,9 @@ class TaskAttempt final : public Attempt {
 
   [[nodiscard]] process::Command job_command() const {
     const Program& program = assignment().spec().program;
-    process::Command command{.argv = program.argv};
+    process::Command command{.argv = program.argv, .executable = provisions_.executable};
     if (!program.builtin.empty()) command = process::own_program({"task", program.builtin});
-    command.folder = program.folder;
+    command.folder = provisions_.working_folder;
     command.umask = program.umask;
     command.environment = base_environment();
     return command;
@@ -143,7 +155,23 @@ class TaskAttempt final : public Attempt {
     conclude(ending, result.error.substr(0, kMaxErrorBytes));
   }
 
+  /// The submitter has run the program, so if it does not start here, that is down to this machine.
+  [[nodiscard]] bool is_away_from_home() const {
+    return options().is_joined() && !provisions_.executable.empty();
+  }
+
+  void judge_start(const std::string& error) override {
+    if (!is_away_from_home()) return conclude(Ending::failed, error);
+    conclude(Ending::unfit, fmt::format("{} {}", place().fitness.who(), error));
+  }
+
   void judge(const process::ExitStatus& status) override {
+    if (is_away_from_home() && status.code == kNotFoundStatus && !slot().has_answered()) {
+      return fail_with_log(
+          fmt::format("{} cannot start {}; install the libraries and programs that it needs there",
+                      place().fitness.who(), program_name()),
+          Ending::unfit);
+    }
     std::string error = fmt::format("{} {} before it finished the task", program_name(), status.describe());
     const bool is_stranger = assignment().spec().program.builtin.empty() && !slot().has_answered();
     if (is_stranger && status.signal == 0) error += fmt::format("; {}", kNotAJob);
@@ -173,6 +201,8 @@ class TaskAttempt final : public Attempt {
     });
   }
 
+  Supplies::Ticket ticket_;
+  Provisions provisions_;
   std::string work_folder_;
   bool has_work_folder_ = false;
   std::optional<shuffle::Fetch> fetch_;

@@ -16,10 +16,17 @@ namespace {
 constexpr double kLongestTickS = 0.1;
 /// Ticks renew commands' leases, which last at least half of the worker's timeout.
 constexpr double kTicksPerTimeout = 20;
+/// How long a worker that is stopping waits for its logs to be delivered.
+constexpr double kLastWordsS = 2;
 constexpr unsigned kDiskThreads = 4;
 
 bool has_state(const std::unique_ptr<Attempt>& attempt) {
   return attempt->assignment().spec().state.has_value();
+}
+
+transfer::CheckpointFolder own_checkpoints(const TaskTrackerOptions& options, const Scratch& scratch) {
+  return options.is_joined() ? transfer::CheckpointFolder(scratch.checkpoint_root())
+                             : transfer::CheckpointFolder(options.state);
 }
 
 /// Empty if the worker can run it.
@@ -50,12 +57,19 @@ Worker::Worker(net::Context& context, const TaskTrackerOptions& options, Identit
       shuffle_server_(context, options.shuffle.own, offer_.shuffle_folder, runtime::find_partition,
                       states_.root(), options.shuffle.listener.get()),
       slots_(context.loop(), identity.lock_fd, offer_.capacity.slots, options.group.cores),
+      fitness_(offer_.host, options.is_joined()),
+      supplies_(context.loop(), options, scratch_, fitness_),
+      courier_(context.loop(), options, scratch_.folder(), identity.incarnation, listeners_.on_report,
+               [this] { next_advance_.start_within(0); }),
       place_{.options = options,
              .loop = context.loop(),
              .scratch = scratch_,
              .states = states_,
              .host = host_,
              .units = units_,
+             .fitness = fitness_,
+             .supplies = supplies_,
+             .checkpoints = own_checkpoints(options, scratch_),
              .shuffle = {.context = context,
                          .disk = disk_,
                          .find_partition = runtime::find_partition,
@@ -66,6 +80,7 @@ Worker::Worker(net::Context& context, const TaskTrackerOptions& options, Identit
                          .reach = {options.shuffle.own.secret_key, options.shuffle.jobtracker_host}},
              .on_running = listeners_.on_news,
              .on_ended = [this] { next_advance_.start_within(0); }},
+      last_words_(context.loop(), [this] { on_wound_down_(); }),
       next_advance_(context.loop(), [this] { advance(); }),
       next_tick_(context.loop(), [this] { tick(); }),
       tick_s_(std::min(kLongestTickS, options.settings.recovery.worker_timeout_s / kTicksPerTimeout)) {
@@ -91,7 +106,10 @@ void Worker::obey(const Order& order) {
                         [&](const CopyState& copying) { copy(copying); },
                         [&](const DropState& drop) { states_.drop(drop.task); },
                         [&](const Resize& resizing) { resize(resizing); },
-                        [&](const ClusterRules& rules) { shuffle_server_.admit(rules.worker_keys); }},
+                        [&](const ClusterRules& rules) {
+                          shuffle_server_.admit(rules.worker_keys);
+                          choose_checkpoints(rules);
+                        }},
              order);
   advance();
 }
@@ -100,8 +118,18 @@ void Worker::open(const OpenJob& order) {
   if (!order.spec) return;
   OpenedJob& job = jobs_[order.job];
   job.spec = order.spec;
-  if (!job.log)
-    job.log = std::make_shared<tasklog::JobLog>(options_.state.job_logs(order.job), options_.name);
+  if (!job.log) job.log = courier_.open(order.job);
+}
+
+void Worker::choose_checkpoints(const ClusterRules& rules) {
+  if (rules.checkpoints.empty()) return;
+  transfer::CheckpointFolder shared(rules.checkpoints);
+  if (shared.is_shared_with(rules.cluster_id)) {
+    place_.checkpoints = std::move(shared);
+  } else {
+    place_.checkpoints = own_checkpoints(options_, scratch_);
+    log_.info("does not share {}, so it keeps checkpoints in {}", shared.root(), place_.checkpoints.root());
+  }
 }
 
 void Worker::accept(const Launch& launch) {
@@ -154,6 +182,7 @@ void Worker::close(JobId job) {
     if (copying.job() == job) cancel_copy(id);
   }
   states_.close(job);
+  supplies_.close(job);
   jobs_.erase(job);
   remove_traces(job);
 }
@@ -162,7 +191,7 @@ void Worker::close(JobId job) {
 void Worker::remove_traces(JobId job) {
   slots_.evict(job);
   scratch_.discard(shuffle::job_folder(offer_.shuffle_folder, job));
-  scratch_.discard(options_.state.job_checkpoints(job));
+  scratch_.discard(place_.checkpoints.of_job(job));
 }
 
 void Worker::cut_off() {
@@ -221,7 +250,8 @@ void Worker::advance() {
     waiting_.pop_front();
   }
   for (const AttemptReport& ended : reports) report(ended);
-  if (on_wound_down_ && std::ranges::none_of(running_, has_state)) on_wound_down_();
+  if (!on_wound_down_ || std::ranges::any_of(running_, has_state)) return;
+  courier_.idle() ? on_wound_down_() : last_words_.start_within(kLastWordsS);
 }
 
 void Worker::start(Assignment assignment) {
@@ -247,7 +277,7 @@ void Worker::tick() {
 
 void Worker::report(const AttemptReport& report) {
   if (!report.error.empty()) log_.warn("attempt {}: {}", report.attempt, report.error);
-  listeners_.on_report(report);
+  courier_.report(report);
 }
 
 Join Worker::begin_session() {
@@ -258,7 +288,9 @@ Join Worker::begin_session() {
   for (const auto& attempt : running_) join.running.push_back(attempt->report().attempt);
   for (const Assignment& each : waiting_) join.running.push_back(each.launch.attempt);
   for (const auto& [id, copying] : copies_) join.running.push_back(id);
+  for (const AttemptId attempt : courier_.held()) join.running.push_back(attempt);
   std::set<JobId> jobs;
+  for (const JobId job : shuffle::list_jobs(scratch_.checkpoint_root())) jobs.insert(job);
   for (const JobId job : shuffle::list_jobs(states_.root())) jobs.insert(job);
   for (const JobId job : shuffle::list_jobs(offer_.shuffle_folder)) jobs.insert(job);
   for (const auto& [job, opened] : jobs_) jobs.insert(job);

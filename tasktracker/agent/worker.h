@@ -8,6 +8,7 @@
 
 #include "common/logging/logger.h"
 #include "tasktracker/agent/attempt.h"
+#include "tasktracker/agent/log_courier.h"
 #include "tasktracker/agent/state_copy.h"
 #include "tasktracker/shuffle/server.h"
 
@@ -36,7 +37,7 @@ class Worker {
   /// Gives up the commands that the JobTracker may soon run elsewhere.
   void cut_off();
   /// Starts nothing more, and stops the tasks that have a state folder, so that they can save to it. Calls
-  /// back, perhaps at once, when they are gone.
+  /// back, perhaps at once, when they are gone and what they printed has had time to leave.
   void wind_down(net::Callback on_done);
 
   /// Says what it holds.
@@ -52,6 +53,7 @@ class Worker {
   void remove_traces(JobId job);
   void withdraw_if(const std::function<bool(const Assignment&)>& chosen);
   void stop_if(const std::function<bool(const Assignment&)>& chosen, bool moving);
+  void choose_checkpoints(const ClusterRules& rules);
   void copy(const CopyState& order);
   void cancel_copy(AttemptId id);
   void resize(const Resize& order);
@@ -74,12 +76,16 @@ class Worker {
   net::Background disk_;
   shuffle::Server shuffle_server_;
   SlotPool slots_;
+  Fitness fitness_;
+  Supplies supplies_;
+  LogCourier courier_;
   Workplace place_;
   std::map<JobId, OpenedJob> jobs_;
   std::deque<Assignment> waiting_;  ///< As deep as the JobTracker queues them.
   std::vector<std::unique_ptr<Attempt>> running_;
   std::map<AttemptId, StateCopy> copies_;
   net::Callback on_wound_down_;  ///< Null until it winds down.
+  net::Timer last_words_;
   net::Timer next_advance_;
   net::Timer next_tick_;
   double tick_s_;

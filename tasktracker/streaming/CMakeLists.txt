@@ -1,4 +1,3 @@
 formic_library(streaming
   PUBLIC formic_process formic_runtime
-  PRIVATE BZip2::BZip2 EXPAT::EXPAT PkgConfig::archive PkgConfig::zstd ZLIB::ZLIB
-  TEST PkgConfig::archive)
+  PRIVATE BZip2::BZip2 EXPAT::EXPAT PkgConfig::zstd ZLIB::ZLIB)

@@ -12,7 +12,9 @@
 #include "common/storage/output_store.h"
 #include "common/storage/splits.h"
 #include "common/storage/text_check.h"
+#include "tasktracker/runtime/own_parameters.h"
 #include "tasktracker/streaming/child/command_words.h"
+#include "tasktracker/streaming/job/credentials.h"
 #include "tasktracker/streaming/job/shipping.h"
 #include "tasktracker/streaming/job/split_plan.h"
 #include "tasktracker/streaming/serve.h"
@@ -138,8 +140,10 @@ void fill_in(Submission& submission, Request& request, JobConf conf, const Sizin
 
   create_side_store(spec.output->staging);
   if (!conf.short_form) {
-    ship_files(request, words_of_commands(conf), spec.output->staging);
+    settle_shipped_files(request, words_of_commands(conf));
     warn_of_non_text(files, request.warnings);
+  } else if (std::ranges::any_of(std::array{conf.mapper, conf.combiner, conf.reducer}, names_a_file_here)) {
+    properties.set(runtime::kNeedsFolderParameter, "true");
   }
   warn_of_idle_cores(files, conf, sizing.cluster_slots, request.warnings);
 
@@ -174,6 +178,7 @@ Request short_form_request(const std::string& mapper, const std::string& combine
 }
 
 Submission prepare(Request& request, Program program, const Sizing& sizing) {
+  drop_credentials(request);
   const JobConf conf = read_job_conf(request.properties);
   check_task_properties(request.properties);
   std::ranges::move(key_field_warnings(conf, request.properties), std::back_inserter(request.warnings));

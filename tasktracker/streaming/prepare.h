@@ -20,8 +20,8 @@ struct Sizing {
   std::optional<std::uint64_t> split_bytes;
 };
 
-/// As runtime::prepare, for a streaming job; it also ships the files. `program` gives the folder and the
-/// environment. The request gains the properties that are settled here, and warnings.
+/// As runtime::prepare, for a streaming job. `program` gives the folder and the environment. The request
+/// gains the properties that are settled here, and warnings. The caller sends what it then lists as shipped.
 Submission prepare(Request& request, Program program, const Sizing& sizing);
 
 }  // namespace formic::streaming

@@ -100,10 +100,9 @@ TEST(Run, ShowsProgressOnATerminal) {
 TEST(Submit, RunsWithNoShellInTheSubmittersSurroundings) {
   Sandbox box;
   box.set_variable("COLOUR", "green");
-  box.set_variable("AWS_REGION", "nowhere");
-  const Result result = box.ok(
-      {"submit", "--wait", "--array", "7-9", "--workers", "3", "--", "sh", "-c",
-       R"(echo "$FORMIC_TASK_INDEX $FORMIC_ATTEMPT $COLOUR$AWS_REGION $1"; pwd -P >&2)", "sh", "$HOME *;"});
+  const Result result =
+      box.ok({"submit", "--wait", "--array", "7-9", "--workers", "3", "--", "sh", "-c",
+              R"(echo "$FORMIC_TASK_INDEX $FORMIC_ATTEMPT $COLOUR $1"; pwd -P >&2)", "sh", "$HOME *;"});
   EXPECT_EQ(result.out, "7 1 green $HOME *;\n8 1 green $HOME *;\n9 1 green $HOME *;\n");
   EXPECT_THAT(result.err, HasSubstr(box.path() + "\n"));
   EXPECT_THAT(box.ok({"logs", "last", "--task", "8"}).out,

@@ -12,6 +12,7 @@ struct Shipped {
   std::string path;
   std::string name;  ///< What tasks call it.
   bool unpack = false;
+  bool executable = true;
 
   bool operator==(const Shipped&) const = default;
 };

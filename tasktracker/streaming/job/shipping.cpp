@@ -5,12 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
+#include <utility>
 
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/storage/local_paths.h"
-#include "tasktracker/streaming/job/archive.h"
 #include "tasktracker/streaming/job/errors.h"
 
 namespace formic::streaming {
@@ -18,7 +19,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string shipped_folder(const std::string& staging) { return staging + "/shipped"; }
+bool is_archive(std::string_view path) {
+  const std::string lower = to_lower(path);
+  return std::ranges::any_of(std::array{".jar", ".zip", ".tar", ".tar.gz", ".tgz"},
+                             [&](const char* suffix) { return lower.ends_with(suffix); });
+}
 
 bool stays_inside(std::string_view name) {
   return !name.empty() && !name.starts_with('/') && std::ranges::count(split(name, '/'), "..") == 0;
@@ -44,19 +49,6 @@ void check_entries(const std::vector<Shipped>& entries) {
   }
 }
 
-/// Folders stay writable, so that they can be removed.
-void copy_read_only(const fs::path& from, const fs::path& to, const std::string& staging) {
-  if (!fs::is_directory(from)) {
-    fs::copy_file(from, to);
-    fs::permissions(to, static_cast<fs::perms>(0555));
-  } else if (!fs::equivalent(from, staging)) {
-    fs::create_directory(to);
-    for (const auto& entry : fs::directory_iterator(from)) {
-      copy_read_only(entry.path(), to / entry.path().filename(), staging);
-    }
-  }
-}
-
 /// Whether `word` names a file here, and nothing that was shipped is in its way.
 bool can_come_along(const std::string& word, const Request& request) {
   std::error_code missing;
@@ -69,47 +61,48 @@ bool can_come_along(const std::string& word, const Request& request) {
 
 }  // namespace
 
-void ship_files(Request& request, const std::vector<std::string>& command_words, const std::string& staging) {
-  for (Shipped& entry : request.shipped) entry.name = fs::path(entry.name).lexically_normal();
-  check_entries(request.shipped);
-  const fs::path folder = shipped_folder(staging);
-  bool has_archive = false;
-  try {
-    fs::create_directory(folder);
-    for (const Shipped& entry : request.shipped) {
-      const fs::path target = folder / entry.name;
-      if (fs::exists(target)) continue;
-      fs::create_directories(target.parent_path());
-      if (entry.unpack && is_archive(entry.path)) {
-        unpack_archive(entry.path, target);
-        has_archive = true;
-        continue;
-      }
-      if (entry.unpack) {
-        request.warnings.push_back(
-            fmt::format("{} stays packed: only .jar, .zip, .tar, .tar.gz and .tgz are unpacked", entry.path));
-      }
-      copy_read_only(entry.path, target, staging);
-    }
-    for (const std::string& word : command_words) {
-      if (!can_come_along(word, request)) continue;
-      fs::create_directories((folder / word).parent_path());
-      fs::copy_file(word, folder / word, fs::copy_options::skip_existing);
-    }
-  } catch (const fs::filesystem_error& error) {
-    throw Error(fmt::format("cannot ship {}: {}", error.path1().string(), error.code().message()));
+void settle_shipped_files(Request& request, const std::vector<std::string>& command_words) {
+  for (Shipped& entry : request.shipped) {
+    entry.name = fs::path(entry.name).lexically_normal();
+    if (entry.name.size() > 1 && entry.name.ends_with('/')) entry.name.pop_back();
   }
-  // An archive may hold too many files to sync one by one.
-  if (has_archive && ::syncfs(File(folder, O_RDONLY).fd()) != 0) throw_errno("sync", folder.string());
-  if (!has_archive && !fs::is_empty(folder)) sync_tree(folder);
+  check_entries(request.shipped);
+  for (Shipped& entry : std::exchange(request.shipped, {})) {
+    if (std::ranges::count(request.shipped, entry.name, &Shipped::name) > 0) continue;
+    if (entry.unpack && !is_archive(entry.path)) {
+      request.warnings.push_back(
+          fmt::format("{} stays packed: only .jar, .zip, .tar, .tar.gz and .tgz are unpacked", entry.path));
+      entry.unpack = false;
+    }
+    request.shipped.push_back(std::move(entry));
+  }
+  for (const std::string& word : command_words) {
+    if (!can_come_along(word, request)) continue;
+    request.shipped.push_back({.path = word,
+                               .name = fs::path(word).lexically_normal(),
+                               .executable = ::access(word.c_str(), X_OK) == 0});
+  }
 }
 
-void link_shipped_files(const std::string& staging, const std::string& task_folder) {
-  for (const std::string& name : storage::names_in(shipped_folder(staging))) {
+/// It is no shell parser, so it errs towards yes.
+bool names_a_file_here(const std::string& command) {
+  std::string words = command;
+  std::ranges::replace_if(
+      words,
+      [](char letter) { return std::string_view("\t\n;&|()<>='\"`").find(letter) != std::string_view::npos; },
+      ' ');
+  return std::ranges::any_of(split(words, ' '), [](std::string_view word) {
+    std::error_code missing;
+    return !word.starts_with('/') && fs::is_regular_file(word, missing);
+  });
+}
+
+void link_shipped_files(const std::string& shipped_folder, const std::string& task_folder) {
+  if (shipped_folder.empty()) return;
+  for (const std::string& name : storage::names_in(shipped_folder)) {
     const std::string link = storage::join_path(task_folder, name);
-    if (::symlink(storage::join_path(shipped_folder(staging), name).c_str(), link.c_str()) != 0) {
+    if (::symlink(storage::join_path(shipped_folder, name).c_str(), link.c_str()) != 0)
       throw_errno("create", link);
-    }
   }
 }
 

@@ -66,7 +66,7 @@ TaskContext::TaskContext(runtime::Attempt& running)
   }
   const std::string own_folder = storage::absolute_path(order.spill_folder + "/work");
   create_folder(own_folder);
-  if (!conf.short_form) link_shipped_files(staging, own_folder);
+  link_shipped_files(order.shipped_folder, own_folder);
   create_folder(own_folder + "/tmp");
 
   add_task_properties(order, properties);

@@ -40,8 +40,26 @@ TEST_F(Commands, AFailureGivesItsStatusAndLastLines) {
   EXPECT_EQ(await_report(launch_script("kill -9 $$")).exit_status, 137);
 
   const AttemptReport missing = await_report(launch({.task = {open(spec_of({"no-such-program"}))}}));
+  EXPECT_EQ(missing.ending, Ending::unfit);
   EXPECT_EQ(missing.exit_status, 127);
   EXPECT_EQ(missing.error, "cannot run no-such-program: it is not in PATH");
+  const AttemptReport own =
+      await_report(launch({.task = {open(spec_of({"{}"}))}, .input = "no-such-program"}));
+  EXPECT_EQ(own.ending, Ending::failed);
+  EXPECT_EQ(own.exit_status, 127);
+}
+
+TEST_F(Commands, AWorkerWithoutTheFolderIsUnfitAndDoesNotMakeIt) {
+  start_worker();
+  for (const char* stdout_path : {"", "logs/out"}) {
+    JobSpec spec = spec_of({"true"});
+    spec.program.folder = temp / "elsewhere";
+    spec.stdout_path = stdout_path;
+    const AttemptReport report = await_report(launch({.task = {open(spec)}}));
+    EXPECT_EQ(report.ending, Ending::unfit);
+    EXPECT_THAT(report.error, testing::ContainsRegex("the machine .* working folder .*/elsewhere: No such"));
+  }
+  EXPECT_FALSE(exists(temp / "elsewhere"));
 }
 
 TEST_F(Commands, OutputIsKeptWholeAndMessagesAreCapped) {

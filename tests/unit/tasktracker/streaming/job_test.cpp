@@ -1,5 +1,3 @@
-#include <archive.h>
-#include <archive_entry.h>
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
@@ -8,7 +6,6 @@
 #include "common/storage/local_paths.h"
 #include "common/storage/output_store.h"
 #include "tasktracker/streaming/child/command_words.h"
-#include "tasktracker/streaming/job/archive.h"
 #include "tasktracker/streaming/job/errors.h"
 #include "tasktracker/streaming/job/hadoop_flags.h"
 #include "tasktracker/streaming/job/split_plan.h"
@@ -76,6 +73,7 @@ TEST(HadoopFlags, RefusesByName) {
       {"-numReduceTasks two", "'two'"},
       {"-numReduceTasks 10001", "from 0 to 10000"},
       {"-files 'a b'", "%20"},
+      {"-files a%00b", "holds %00"},
       {"-files hdfs://node/a", "hdfs://node/a"},
       {"-cacheFile /a", "#name"},
       {"-cacheFile /a#x -cacheArchive /b#X", "#name"},
@@ -196,75 +194,28 @@ TEST_F(Preparing, TurnsPropertiesIntoLimits) {
   EXPECT_GT(submit({{"a", 1}}, "-D mapred.task.timeout=0", 1).spec.stages[0].silence_limit_s, 1e9);
 }
 
-struct Entry {
-  std::string name;
-  mode_t type = AE_IFREG;
-  std::string target;  ///< Of a symbolic link, or for a regular file of a hard one.
-};
-
-std::string pack(const std::string& path, const std::vector<Entry>& entries) {
-  const std::unique_ptr<archive, int (*)(archive*)> writer(archive_write_new(), archive_write_free);
-  archive_write_set_format_filter_by_ext(writer.get(), path.c_str());
-  archive_write_open_filename(writer.get(), path.c_str());
-  for (const auto& [name, type, target] : entries) {
-    const std::unique_ptr<archive_entry, void (*)(archive_entry*)> entry(archive_entry_new(),
-                                                                         archive_entry_free);
-    const bool has_text = type == AE_IFREG && target.empty();
-    archive_entry_set_pathname(entry.get(), name.c_str());
-    archive_entry_set_mode(entry.get(), type | 04600);
-    archive_entry_set_size(entry.get(), has_text ? 4 : 0);
-    if (!target.empty())
-      (type == AE_IFLNK ? archive_entry_set_symlink : archive_entry_set_hardlink)(entry.get(),
-                                                                                  target.c_str());
-    archive_write_header(writer.get(), entry.get());
-    if (has_text) archive_write_data(writer.get(), "text", 4);
-  }
-  return path;
+TEST_F(Preparing, ListsEachShippedFileOnce) {
+  const std::string archive = folder.write("a.rar", "");
+  submit({{"a", 1}}, fmt::format("-files {0}#d/./x,{0}#d/x -archives {0}#y/", archive), 1);
+  EXPECT_THAT(request.shipped, ElementsAre(Shipped{archive, "d/x"}, Shipped{archive, "y"}));
+  EXPECT_THAT(request.warnings, ElementsAre(HasSubstr("a.rar stays packed")));
 }
 
-TEST(Archive, UnpacksEachFormat) {
-  for (const char* name : {"a.zip", "a.jar", "a.tar", "a.tar.gz", "a.tgz"}) {
-    const test::TempFolder folder;
-    unpack_archive(pack(folder / name, {{"lib", AE_IFDIR}, {"lib/deep/x"}, {"y", AE_IFLNK, "lib/deep/x"}}),
-                   folder / "to");
-    EXPECT_EQ(folder.read("to/y"), "text") << name;
-    struct stat status {};
-    ASSERT_EQ(::stat((folder / "to/y").c_str(), &status), 0);
-    EXPECT_EQ(status.st_mode & 07700, 0500U) << name;
-  }
-}
-
-TEST(Archive, WritesNothingOutsideItsFolder) {
-  const test::TempFolder folder;
-  const std::string victim = folder.write("outside/victim", "mine");
-  const std::vector<std::vector<Entry>> refused = {
-      {{"../outside/new"}},
-      {{"a/../../outside/victim"}},
-      {{folder / "outside/new"}},
-      {{"door", AE_IFLNK, "../outside"}, {"door/new"}},
-      {{"door", AE_IFLNK, folder / "outside"}, {"door/sub/new"}},
-      {{"twin", AE_IFREG, "../outside/victim"}},
-      {{"door", AE_IFLNK, "../outside"}, {"twin", AE_IFREG, "door/victim"}},
-      {{"pipe", AE_IFIFO}},
-  };
-  for (const std::vector<Entry>& entries : refused) {
-    EXPECT_THAT([&] { unpack_archive(pack(folder / "bad.tar", entries), folder / "to"); },
-                ThrowsMessage<InputError>(HasSubstr("bad.tar")))
-        << entries.back().name;
-    remove_tree(folder / "to");
-  }
-  unpack_archive(pack(folder / "swap.tar", {{"same", AE_IFLNK, victim}, {"same"}}), folder / "to");
-  EXPECT_THAT(storage::names_in(folder / "outside"), ElementsAre("victim"));
-  EXPECT_EQ(folder.read("outside/victim"), "mine");
-}
-
-TEST(Archive, RefusesADamagedOne) {
-  const test::TempFolder folder;
-  pack(folder / "whole.tar", {{"x"}});
-  for (const std::string& bytes : {folder.read("whole.tar").substr(0, 514), std::string("plain text")}) {
-    EXPECT_THAT([&] { unpack_archive(folder.write("cut.tar", bytes), folder / "to"); },
-                ThrowsMessage<InputError>(HasSubstr("cut.tar")));
-  }
+TEST_F(Preparing, KeepsTheSubmittersCredentialsOutOfTheJob) {
+  const Parameters parameters =
+      submit({{"a", 1}},
+             "-cmdenv AWS_SECRET_ACCESS_KEY=hush -cmdenv KEPT=1 -D AWS_SESSION_TOKEN=hush -D AWS.REGION=hush "
+             "-D mapred.child.env=A=1,AWS_A=hush,B=2 -D mapreduce.reduce.env=AWS_B=hush "
+             "-D 'stream.addenvironment=C=3 AWS_C=hush' -D fs.s3a.secret.key=hush "
+             "-D fs.s3a.bucket.b.access.key=hush -D fs.s3n.awsSecretAccessKey=hush",
+             1)
+          .spec.parameters;
+  for (const auto& [name, value] : parameters) EXPECT_THAT(value, testing::Not(HasSubstr("hush"))) << name;
+  EXPECT_EQ(parameters.at("formic.env.KEPT"), "1");
+  EXPECT_EQ(parameters.at("mapred.child.env"), "A=1,B=2");
+  EXPECT_EQ(parameters.at("stream.addenvironment"), "C=3");
+  EXPECT_THAT(request.warnings, testing::Contains(HasSubstr("AWS_SECRET_ACCESS_KEY is not passed on")));
+  EXPECT_THAT(request.warnings, testing::Each(testing::Not(HasSubstr("hush"))));
 }
 
 }  // namespace

@@ -1,0 +1,40 @@
+#include "common/transfer/checkpoints.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "common/base/error.h"
+#include "common/base/units.h"
+#include "common/transfer/pieces.h"
+
+namespace formic::transfer {
+namespace {
+
+constexpr const char* kMark = "/formic-cluster";
+
+std::string mark_text(std::string_view cluster_id) { return fmt::format("1 {}\n", cluster_id); }
+
+}  // namespace
+
+CheckpointFolder::CheckpointFolder(const config::StateFolder& state) : root_(state.job_checkpoints(0)) {
+  root_.erase(root_.rfind('/'));
+}
+
+std::string CheckpointFolder::of_job(JobId job) const { return fmt::format("{}/job-{}", root_, job); }
+
+void CheckpointFolder::mark(std::string_view cluster_id) const {
+  if (is_shared_with(cluster_id)) return;
+  create_folders(root_);
+  replace_file(root_ + kMark, mark_text(cluster_id));
+}
+
+bool CheckpointFolder::is_shared_with(std::string_view cluster_id) const {
+  try {
+    return ::access(root_.c_str(), W_OK | X_OK) == 0 &&
+           read_file(root_ + kMark, kKiB) == mark_text(cluster_id);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace formic::transfer

@@ -1,0 +1,129 @@
+#include "tasktracker/agent/log_courier.h"
+
+#include <fcntl.h>
+
+#include <utility>
+
+#include "tasktracker/shuffle/folder.h"
+
+namespace formic::agent {
+
+LogCourier::LogCourier(net::EventLoop& loop, const TaskTrackerOptions& options, std::string spool_folder,
+                       Incarnation incarnation, Reporter on_report, net::Callback on_idle)
+    : options_(options),
+      spool_folder_(std::move(spool_folder)),
+      next_serial_(incarnation),
+      on_report_(std::move(on_report)),
+      on_idle_(std::move(on_idle)),
+      jobtracker_({.jobtracker = options.jobtracker_route()}),
+      next_piece_(loop, [this] { send_next(); }),
+      sender_(loop) {}
+
+LogCourier::~LogCourier() { closed_.request_stop(); }
+
+std::shared_ptr<tasklog::JobLog> LogCourier::open(JobId job) {
+  if (!options_.is_joined())
+    return std::make_shared<tasklog::JobLog>(options_.state.job_logs(job), options_.name);
+  return std::make_shared<tasklog::JobLog>(
+      [this, target = std::make_shared<Target>(Target{job})](const tasklog::Origin& origin,
+                                                             tasklog::Stream stream, std::string_view frame) {
+        spool({target, origin.attempt, stream}, frame);
+      });
+}
+
+void LogCourier::spool(Spooled frame, std::string_view bytes) {
+  if (!spool_) {
+    shuffle::make_folders(spool_folder_);
+    spool_ = tasklog::open_spool(spool_folder_);
+  }
+  frame.offset = spool_->size_bytes();
+  frame.length = bytes.size();
+  spool_->write(bytes);
+  ++debts_[frame.attempt].frames;
+  waiting_.push_back(std::move(frame));
+  next_piece_.start_within(0);
+}
+
+void LogCourier::report(const AttemptReport& report) {
+  const auto debt = debts_.find(report.attempt);
+  if (debt == debts_.end()) return on_report_(report);
+  if (debt->second.frames > 0) {
+    debt->second.report = report;
+    return;
+  }
+  AttemptReport settled = report;
+  if (!debt->second.error.empty() && settled.ending == Ending::succeeded) {
+    settled.ending = Ending::failed;
+    settled.error = "its output was not stored: " + debt->second.error;
+  }
+  debts_.erase(debt);
+  on_report_(settled);
+}
+
+std::vector<AttemptId> LogCourier::held() const {
+  std::vector<AttemptId> attempts;
+  for (const auto& [attempt, debt] : debts_) {
+    if (debt.report) attempts.push_back(attempt);
+  }
+  return attempts;
+}
+
+/// A piece is the oldest frame and as many later ones of its job as fit.
+void LogCourier::send_next() {
+  if (!sending_.empty() || waiting_.empty()) return;
+  const std::shared_ptr<Target> target = waiting_.front().target;
+  std::uint64_t piece_bytes = 0;
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const auto frame = next++;
+    if (frame->target != target) continue;
+    piece_bytes += frame->length;
+    if (piece_bytes > transfer::kPieceBytes) break;
+    sending_.splice(sending_.end(), waiting_, frame);
+  }
+  sender_.run([this] {
+    std::string error;
+    try {
+      deliver();
+    } catch (const Error& failure) {
+      error = failure.what();
+    }
+    return [this, error] { on_delivered(error); };
+  });
+}
+
+void LogCourier::deliver() {
+  // All that lies before has been delivered. A filesystem that cannot free it does so when the spool closes.
+  ::fallocate(spool_->fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+              static_cast<off_t>(sending_.front().offset));
+  std::string piece;
+  for (const Spooled& frame : sending_) {
+    std::string bytes(frame.length, '\0');
+    if (spool_->read_at(frame.offset, bytes) != bytes.size()) throw Error("the worker's spool was cut short");
+    piece += bytes;
+  }
+  // After a refusal or a gap the file may end in a torn frame, so the rest goes to a new one.
+  Target& target = *sending_.front().target;
+  for (bool held = false; !held;) {
+    if (target.serial == 0) target = {target.job, ++next_serial_};
+    const std::uint64_t serial = std::exchange(target.serial, 0);
+    held = jobtracker_
+               .ask<transfer::Done>(
+                   transfer::AppendLog{target.job, options_.name, serial, target.size_bytes, piece},
+                   closed_.get_token())
+               .held;
+    if (held) target = {target.job, serial, target.size_bytes + piece.size()};
+  }
+}
+
+void LogCourier::on_delivered(const std::string& error) {
+  for (const Spooled& frame : std::exchange(sending_, {})) {
+    Debt& debt = debts_.at(frame.attempt);
+    if (frame.stream == tasklog::Stream::out && debt.error.empty()) debt.error = error;
+    if (--debt.frames == 0 && debt.report) report(*std::exchange(debt.report, std::nullopt));
+  }
+  if (!waiting_.empty()) return send_next();
+  spool_.reset();
+  on_idle_();
+}
+
+}  // namespace formic::agent

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "tasktracker/streaming/job/request.h"
+
+namespace formic::streaming {
+
+/// Takes out of the properties, with a warning, whatever would set an `AWS_*` variable, and Hadoop's own S3
+/// keys. Properties are stored in the journal, and tasks get their workers' credentials.
+void drop_credentials(Request& request);
+
+}  // namespace formic::streaming
