@@ -23,14 +23,30 @@ double share_taken(const Resources& need, const Resources& capacity) {
   return 1 / static_cast<double>(at_once);
 }
 
-void add_demand(const State& state, const Job& job, std::vector<double>& wanted) {
+/// Unlike jobs share names such as "python", and a job that never starts could never correct the guess.
+void forget_hopeless_guess(State& state, const Job& job, const TaskId& task) {
+  if (run_time_known(job, task.stage) || !state.command_seconds.contains(job.spec().name)) return;
+  const auto suited = [&](const WorkerOffer& kind) { return suits(kind, job.stages[task.stage].spec()); };
+  const auto lasts = [&](const WorkerOffer& kind) { return would_do(state, job, task, kind); };
+  const auto takes_it = [&](WorkerId worker) { return may_take(state, job, task, worker); };
+  if (std::ranges::none_of(state.expected_kinds, suited) ||
+      std::ranges::any_of(state.expected_kinds, lasts) ||
+      std::ranges::any_of(state.workers.active(), takes_it)) {
+    return;
+  }
+  state.command_seconds.erase(job.spec().name);
+  state.round_due = true;
+}
+
+void add_demand(State& state, const Job& job, std::vector<double>& wanted) {
   const Stage& stage = job.stages[job.active_stage()];
   const std::optional<std::uint32_t> first = stage.next_waiting(0);
   if (!first) return;
-  const double run_s = expected_run_s(state, job, {job.id(), job.active_stage(), *first});
+  const TaskId task{job.id(), job.active_stage(), *first};
+  forget_hopeless_guess(state, job, task);
   for (std::size_t at = 0; at < wanted.size(); ++at) {
     const WorkerOffer& kind = state.expected_kinds[at];
-    if (!would_do(kind, stage.spec(), run_s)) continue;
+    if (!would_do(state, job, task, kind)) continue;
     wanted[at] += stage.count(TaskState::waiting) * share_taken(stage.spec().need, kind.capacity);
     return;
   }
@@ -38,7 +54,7 @@ void add_demand(const State& state, const Job& job, std::vector<double>& wanted)
 
 }  // namespace
 
-Backlog backlog_of(const State& state) {
+Backlog backlog_of(State& state) {
   constexpr double kRoundingError = 1e-9;
   constexpr double kMostWanted = 1e9;
   std::vector<double> wanted(state.expected_kinds.size());

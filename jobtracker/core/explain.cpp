@@ -19,7 +19,7 @@ std::optional<std::string> why_no_worker_may_take(const State& state, const Job&
   const auto suited = [&](WorkerId id) { return suits(state.workers[id].view.offer, stage); };
   if (any_worker([&](WorkerId id) { return may_take(state, job, task.id, id); })) return std::nullopt;
   if (std::ranges::any_of(state.expected_kinds,
-                          [&](const WorkerOffer& kind) { return would_do(kind, stage, task.expected_s); }))
+                          [&](const WorkerOffer& kind) { return would_do(state, job, task.id, kind); }))
     return "an allocation has yet to bring a worker for it; see `formic alloc list`";
   if (auto problem = why_never(state, stage)) return problem;
   if (any_worker([&](WorkerId id) { return suited(id) && has_time_for(state, job, task.id, id); }))
@@ -29,7 +29,7 @@ std::optional<std::string> why_no_worker_may_take(const State& state, const Job&
       })) {
     return fmt::format(
         "it is expected to take {}, and no allocation has that long; give one a longer time limit",
-        format_seconds(task.expected_s));
+        format_seconds(task.expected_s * state.trust.usual_slowness()));
   }
   if (state.workers.active().empty()) return "no worker is up and taking work; see `formic workers`";
   return "every worker with its resources and labels is lost, draining or on standby";

@@ -15,10 +15,12 @@ bool suits(const WorkerOffer& offer, const StageSpec& stage) {
          });
 }
 
-bool would_do(const WorkerOffer& kind, const StageSpec& stage, double run_s) {
+bool would_do(const State& state, const Job& job, const TaskId& task, const WorkerOffer& kind) {
   // A worker takes a while to join, and one that is just too late would be asked for again and again.
   constexpr double kUsableShare = 0.9;
-  return suits(kind, stage) && (kind.leaves_s <= 0 || run_s <= kUsableShare * kind.leaves_s);
+  const double run_s = expected_run_s(state, job, task) * state.trust.usual_slowness();
+  return suits(kind, job.stages[task.stage].spec()) &&
+         (kind.leaves_s <= 0 || run_s <= kUsableShare * kind.leaves_s);
 }
 
 bool has_time_for(const State& state, const Job& job, const TaskId& task, WorkerId worker) {

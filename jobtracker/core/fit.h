@@ -8,8 +8,8 @@ namespace formic::core {
 /// Whether it could when idle.
 bool suits(const WorkerOffer& offer, const StageSpec& stage);
 
-/// Whether a new worker of an expected kind could run such a task to its end.
-bool would_do(const WorkerOffer& kind, const StageSpec& stage, double run_s);
+/// Whether a new worker of an expected kind could run the task to its end.
+bool would_do(const State& state, const Job& job, const TaskId& task, const WorkerOffer& kind);
 
 /// Whether the task is expected to end before the worker's allocation does.
 bool has_time_for(const State& state, const Job& job, const TaskId& task, WorkerId worker);

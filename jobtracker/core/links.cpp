@@ -14,13 +14,19 @@ namespace {
 constexpr std::uint32_t kMaps = 0;
 constexpr std::uint32_t kReducers = 1;
 
+/// In bytes a second. Even an empty transfer moves something.
+double pace_of(const Transfer& transfer) {
+  constexpr double kLeastSeconds = 1e-6;
+  return (static_cast<double>(transfer.bytes) + 1) / std::max(kLeastSeconds, transfer.seconds);
+}
+
 /// The share of a transfer's time that was beyond all reason. Transfers run side by side, so each is allowed
-/// some multiple of the time that the attempt's whole input should take.
-double wasted_share(const State& state, const AttemptReport& report, const Transfer& transfer) {
+/// some multiple of the time that the attempt's whole input would take at `bytes_per_s`.
+double wasted_share(const AttemptReport& report, const Transfer& transfer, double bytes_per_s) {
   constexpr double kLatencySeconds = 0.25;
   constexpr double kSlowFactor = 4;
   const double allowed_s =
-      kLatencySeconds + kSlowFactor * static_cast<double>(report.transfer_bytes) / state.link_bytes_per_s;
+      kLatencySeconds + kSlowFactor * (static_cast<double>(report.transfer_bytes) + 1) / bytes_per_s;
   return transfer.seconds > allowed_s ? 1 - allowed_s / transfer.seconds : 0;
 }
 
@@ -41,6 +47,22 @@ void blame_accusers(State& state, Job& job, WorkerId source, double transfer_s) 
   }
 }
 
+/// The fetcher's link is no worse than its fastest transfer. So each source is judged beside that one, and
+/// the fetcher, whose wasted share is returned, beside other fetchers. No speed is slow in itself.
+double judge_transfers(State& state, Job& job, const AttemptReport& report) {
+  constexpr double kRememberedFetches = 64;
+  const Transfer& fastest = *std::ranges::max_element(report.transfers, {}, pace_of);
+  for (const Transfer& transfer : report.transfers) {
+    const std::optional<WorkerId> source = state.workers.find(transfer.worker);
+    if (!source) continue;
+    const double wasted = wasted_share(report, transfer, pace_of(fastest));
+    state.trust.transfer_ended(*source, transfer.seconds, wasted, state.now_s);
+    blame_accusers(state, job, *source, transfer.seconds);
+  }
+  state.fastest_bytes_per_s.add(pace_of(fastest), kRememberedFetches);
+  return wasted_share(report, fastest, state.fastest_bytes_per_s.value_or(pace_of(fastest)));
+}
+
 /// Two workers behind one link are one witness.
 bool has_second_witness(const State& state, const Job& job, WorkerId fetcher, WorkerId holder) {
   const auto host_of = [&](WorkerId id) -> const std::string& { return state.workers[id].view.offer.host; };
@@ -55,17 +77,8 @@ bool has_second_witness(const State& state, const Job& job, WorkerId fetcher, Wo
 
 void learn_from_fetches(State& state, Job& job, WorkerId fetcher, const AttemptReport& report) {
   if (report.transfer_s <= 0) return;
-  // The fetcher's link is no worse than its best transfer.
-  double least_wasted = report.transfers.empty() ? 0 : 1;
-  for (const Transfer& transfer : report.transfers) {
-    const double wasted = wasted_share(state, report, transfer);
-    least_wasted = std::min(least_wasted, wasted);
-    const std::optional<WorkerId> source = state.workers.find(transfer.worker);
-    if (!source) continue;
-    state.trust.transfer_ended(*source, transfer.seconds, wasted, state.now_s);
-    blame_accusers(state, job, *source, transfer.seconds);
-  }
-  state.trust.transfer_ended(fetcher, report.transfer_s, least_wasted, state.now_s);
+  const double wasted = report.transfers.empty() ? 0 : judge_transfers(state, job, report);
+  state.trust.transfer_ended(fetcher, report.transfer_s, wasted, state.now_s);
   learn_link_speed(state, report);
 }
 

@@ -106,7 +106,9 @@ void suspend_outputs(State& state, Job& job, WorkerId worker) {
   if (state.workers[worker].presence == Worker::Presence::awaited) {
     patience_s = state.settings.recovery.worker_timeout_s;
   } else if (state.trust.expected_repair_s(worker) < redo_s) {
-    patience_s = std::max(patience_s, redo_s);
+    // No repair brings a worker back once its allocation has ended.
+    const double leaves_s = state.workers[worker].view.offer.leaves_s;
+    patience_s = std::max(patience_s, leaves_s > 0 ? std::min(redo_s, leaves_s - state.now_s) : redo_s);
   }
   holding.suspended_until_s = state.now_s + patience_s;
   state.deadlines.insert({*holding.suspended_until_s, Deadline::Kind::patience, job.id(), worker});

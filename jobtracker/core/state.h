@@ -198,6 +198,7 @@ struct State {
   std::vector<std::pair<WorkerId, TaskId>> recent_runs;
 
   double link_bytes_per_s = 200e6;
+  trust::RecentMean fastest_bytes_per_s;                    ///< Of each fetch's fastest transfer.
   std::unordered_map<std::string, double> command_seconds;  ///< Mean run time, by the name of a recent job.
 
   Stage& stage_of(const TaskId& task) { return jobs.at(task.job).stages[task.stage]; }

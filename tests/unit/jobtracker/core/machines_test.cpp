@@ -103,8 +103,8 @@ class Machines : public testing::TestWithParam<const char*> {
         return report;
       }
       const double seconds = slow_.contains(source.worker) || slow_.contains(worker) ? 5 : 0.01;
-      report.transfers.push_back({source.worker, 100 * kKiB, seconds});
-      report.transfer_bytes += 100 * kKiB;
+      report.transfers.push_back({source.worker, share_bytes_, seconds});
+      report.transfer_bytes += share_bytes_;
       report.transfer_s = std::max(report.transfer_s, seconds);
     }
     report.run_s += report.transfer_s;
@@ -142,6 +142,7 @@ class Machines : public testing::TestWithParam<const char*> {
   std::map<std::string, int> first_stage_runs_;
   std::set<std::string> blind_;
   std::set<std::string> slow_;
+  std::uint64_t share_bytes_ = 100 * kKiB;  ///< What a reducer fetches from each worker.
   std::function<bool(const std::string& fetcher, const std::string& source)> reaches_ =
       [](const std::string&, const std::string&) { return true; };
 };
@@ -224,6 +225,25 @@ TEST_P(Machines, SlowFetchesCountAgainstTheSlowEnd) {
     EXPECT_LT(worker("slow").link_trust, worker(name).link_trust - 0.3);
 }
 
+TEST_P(Machines, ASlowEndDoesNotComeToCountAsUsual) {
+  join_all({"a", "b", "c", "slow"});
+  slow_ = {"slow"};
+  share_bytes_ = 20 * kMiB;
+  submit(map_reduce(4, 100));
+  EXPECT_EQ(finish().state, JobState::succeeded);
+  EXPECT_LT(worker("slow").link_trust, 0.2);
+  for (const char* name : {"a", "b", "c"}) EXPECT_GT(worker(name).link_trust, 0.9);
+}
+
+TEST_P(Machines, ANetworkThatIsSlowThroughoutCountsAgainstNobody) {
+  join_all({"a", "b", "c"});
+  slow_ = {"a", "b", "c"};
+  share_bytes_ = 20 * kMiB;
+  submit(map_reduce(3, 6));
+  EXPECT_EQ(finish().state, JobState::succeeded);
+  for (const std::string& name : slow_) EXPECT_EQ(worker(name).link_trust, 1);
+}
+
 TEST_P(Machines, ATaskGoesOnlyWhereItIsExpectedToEndInTime) {
   WorkerOffer brief = offer("brief");
   brief.leaves_s = 100;
@@ -261,6 +281,54 @@ TEST_P(Machines, JobsWaitForExpectedWorkersAndSayHowMany) {
   submit(commands(1, 200, two_slots));
   EXPECT_THAT(core_.expect_workers(kinds, now_s_).wanted_workers, ElementsAre(0, 3));
   EXPECT_TRUE(std::holds_alternative<Refusal>(core_.submit(commands(1, 1, {.slots = 5}), now_s_)));
+}
+
+TEST_P(Machines, NoAllocationIsWantedForATaskThatItsWorkerWouldNotBeGiven) {
+  join(offer("small"));
+  submit(commands(8, 0.5));
+  finish();  // Each took twice as long as was said.
+  const std::vector<WorkerOffer> kinds{{.capacity = {.slots = 2}, .leaves_s = 100}};
+  core_.expect_workers(kinds, now_s_);
+  submit(commands(1, 60, {.slots = 2}));
+  EXPECT_THAT(core_.expect_workers(kinds, now_s_).wanted_workers, ElementsAre(0));
+  EXPECT_THAT(core_.explain(kLastJob, now_s_), Contains(HasSubstr("no allocation has that long")));
+  submit(commands(1, 40, {.slots = 2}));
+  EXPECT_THAT(core_.expect_workers(kinds, now_s_).wanted_workers, ElementsAre(1));
+}
+
+TEST_P(Machines, ALongJobOfTheSameNameDoesNotBarAJobFromEveryAllocation) {
+  const auto python = [](std::uint32_t count, std::uint32_t slots) {
+    return Submission{
+        .spec = {.name = "python", .stages = {{.task_count = count, .need = {.slots = slots}}}}};
+  };
+  const WorkerId small = join(offer("small"));
+  submit(python(1, 1));
+  core_.attempt_reported(small, {started_.at(0).launch.attempt, Ending::succeeded, 200}, now_s_ += 200);
+  const std::vector<WorkerOffer> kinds{{.capacity = {.slots = 2}, .leaves_s = 100}};
+  submit(python(3, 1));
+  EXPECT_THAT(core_.expect_workers(kinds, now_s_).wanted_workers, ElementsAre(0)) << "small has the time";
+  core_.kill(kLastJob, now_s_);
+  submit(python(1, 2));
+  EXPECT_THAT(core_.expect_workers(kinds, now_s_).wanted_workers, ElementsAre(1));
+  WorkerOffer node = offer("node");
+  node.capacity = kinds[0].capacity;
+  node.leaves_s = kinds[0].leaves_s;
+  join(node);
+  EXPECT_EQ(started_.back().worker, "node");
+}
+
+TEST_P(Machines, MapOutputIsNotAwaitedPastTheEndOfItsAllocation) {
+  WorkerOffer brief = offer("brief");
+  brief.leaves_s = 100;
+  const WorkerId id = join(brief);
+  submit(map_reduce(1, 1));
+  core_.attempt_reported(id, {started_.at(0).launch.attempt, Ending::succeeded, 50}, now_s_ += 90);
+  core_.worker_lost(id, now_s_);
+  join(offer("lasting"));
+  pass(9);
+  EXPECT_EQ(started_.size(), 1);
+  pass(1);
+  EXPECT_EQ(started_.back().worker, "lasting");
 }
 
 TEST_P(Machines, OneThatHoldsMapOutputIsNotIdle) {
