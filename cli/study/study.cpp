@@ -109,7 +109,7 @@ std::string csv_of(const Study& study) {
   std::string text = csv_cells(study.swept_keys) + "policy,seed";
   for (const sim::FigureInfo& figure : sim::figure_list()) text += fmt::format(",{}", figure.name);
   for (const Series& series : study.series) {
-    std::uint64_t seed = study.first_seed;
+    std::uint64_t seed = series.first_seed;
     for (const sim::Figures& run : series.runs) {
       text += fmt::format("\n{}{},{}", csv_cells(series.point), series.policy, seed++);
       for (const sim::FigureInfo& figure : sim::figure_list()) text += fmt::format(",{}", run.*figure.member);

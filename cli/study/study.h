@@ -13,12 +13,12 @@ namespace formic::cli {
 struct Series {
   std::vector<std::string> point;  ///< A value for each swept key.
   std::string policy;
+  std::uint64_t first_seed = 0;
   std::vector<sim::Figures> runs;  ///< By rising seed.
 };
 
 struct Study {
   std::vector<std::string> swept_keys;
-  std::uint64_t first_seed = 0;
   std::vector<Series> series;
   Json::List timelines;  ///< For a report: each policy's first run.
 };

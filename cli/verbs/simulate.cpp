@@ -87,13 +87,13 @@ std::vector<std::string> policies_to_compare(const Arguments& arguments, const s
 
 void run_point(const Arguments& arguments, const sim::Scenario& scenario,
                const std::vector<std::string>& point, Study& study, std::optional<File>& attempts_file) {
-  study.first_seed = arguments.large_count("--seed").value_or(scenario.settings.seed);
+  const std::uint64_t first_seed = arguments.large_count("--seed").value_or(scenario.settings.seed);
   const std::uint32_t seeds =
       arguments.count("--seeds", 1, 1'000'000).value_or(arguments.has("--live") ? 1 : scenario.seeds);
   for (const std::string& policy : policies_to_compare(arguments, scenario)) {
-    Series series{point, policy.empty() ? scenario.settings.queues.front().policy : policy};
+    Series series{point, policy.empty() ? scenario.settings.queues.front().policy : policy, first_seed};
     for (std::uint32_t run = 0; run < seeds; ++run) {
-      const Settings settings = sim::settings_for(scenario, policy, study.first_seed + run);
+      const Settings settings = sim::settings_for(scenario, policy, first_seed + run);
       const bool drawn = arguments.has("--report") && run == 0 &&
                          (study.series.empty() || study.series.front().point == point);
       const bool keep = attempts_file || drawn;
@@ -108,7 +108,7 @@ void run_point(const Arguments& arguments, const sim::Scenario& scenario,
 }
 
 void refuse_overwrite(const Arguments& arguments) {
-  for (const std::string_view output : {"--csv", "--attempts"}) {
+  for (const std::string_view output : {"--csv", "--attempts", "--report"}) {
     for (const std::string_view input : {"SCENARIO", "--tasks", "--swim", "--outages"}) {
       std::error_code absent;
       if (std::filesystem::equivalent(arguments.text(output).value_or(""), arguments.text(input).value_or(""),

@@ -203,6 +203,21 @@ TEST(Simulate, ComparesPoliciesOnAScenarioOrOnTraces) {
   EXPECT_NEAR(traced["lost_work_s"].number(), 4, 1e-6);
 }
 
+TEST(Simulate, WritesNoOutputOverItsScenario) {
+  const Sandbox box;
+  box.write("tiny.toml", kTinyScenario);
+  for (const char* flag : {"--csv", "--attempts", "--report"})
+    expect_refusal(box, box.run({"simulate", "tiny.toml", flag, "./tiny.toml"}), 2, {"would overwrite"});
+  EXPECT_EQ(box.read("tiny.toml"), kTinyScenario);
+}
+
+TEST(Simulate, GivesEachRowItsOwnSeed) {
+  const Sandbox box;
+  box.write("tiny.toml", kTinyScenario);
+  box.ok({"simulate", "tiny.toml", "--policy", "fifo", "--sweep", "cluster.seed=3,8", "--csv", "runs.csv"});
+  EXPECT_THAT(box.read("runs.csv"), AllOf(HasSubstr("\n3,fifo,3,"), HasSubstr("\n8,fifo,8,")));
+}
+
 TEST(Simulate, RunsAScenarioLive) {
   const Sandbox box;
   box.write("tiny.toml", kTinyScenario);
