@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "common/base/text.h"
 #include "common/base/units.h"
@@ -134,6 +135,14 @@ std::vector<TimedFault> read_events(const Table& table, const std::vector<std::s
   return {fault};
 }
 
+MoveKind read_move_kind(const Table& table) {
+  constexpr std::array kKinds{MoveKind::cold, MoveKind::hot, MoveKind::clone};
+  std::vector<std::string> names(kKinds.size());
+  std::ranges::transform(kKinds, names.begin(), [](MoveKind kind) { return name_of(kind); });
+  const auto chosen = std::ranges::find(names, table.choice("kind", name_of(MoveKind::hot), names));
+  return kKinds.at(static_cast<std::size_t>(chosen - names.begin()));
+}
+
 TimedRequest read_request(const Table& table, const std::vector<std::string>& workers) {
   const double at_s = table.seconds("at", 0, kTime);
   table.require("action");
@@ -147,10 +156,8 @@ TimedRequest read_request(const Table& table, const std::vector<std::string>& wo
   const JobId job = table.count("job", 1, {1, kMaxJobs});
   if (action == "kill") return {at_s, KillJob{job}};
   if (action == "resize") return {at_s, ResizeJob{job, read_need(table, 0)}};
-  const std::vector<std::string> kinds{"cold", "hot", "clone"};
-  const auto kind = std::ranges::find(kinds, table.choice("kind", "hot", kinds)) - kinds.begin();
-  return {at_s, MoveTask{job, table.count("task", 0), table.choice("worker", "", workers),
-                         static_cast<MoveKind>(kind)}};
+  return {at_s,
+          MoveTask{job, table.count("task", 0), table.choice("worker", "", workers), read_move_kind(table)}};
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 """demand-vector's reaction times, kinds of migration and refusals by load, over 20 simulated seeds."""
 
-import csv
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,13 +23,6 @@ MOVE_HEADINGS = ["Kind", "Whole move", "Pause"]
 REFUSAL_HEADINGS = ["Load", "Refused without migration", "with", "Migrations"]
 
 
-def attempts(lab: Lab, scenario: str, *flags: object) -> list[dict[str, str]]:
-    path = lab.scratch / "attempts.csv"
-    lab.formic("simulate", lab.write("cloud.toml", QUEUE + scenario), "--attempts", path, *flags)
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def bursts(seed: int) -> str:
     """Requests come one by one at first, from which starts are measured, and then in bursts far apart."""
     draw = random.Random(seed)
@@ -47,11 +39,11 @@ def bursts(seed: int) -> str:
 def reaction_rows(lab: Lab) -> Iterator[list[object]]:
     runs: dict[tuple[str, str], list[list[float]]] = defaultdict(list)
     for seed in range(SEEDS):
+        path = lab.write("bursts.toml", QUEUE + bursts(seed))
         for queue, options in QUEUES.items():
             reactions_s = defaultdict(list)
-            for row in attempts(
-                lab, bursts(seed), *repeated("--set", (OPTION + option for option in options))
-            ):
+            _, rows = lab.attempts(path, *repeated("--set", (OPTION + option for option in options)))
+            for row in rows:
                 running_s = float(row["start_s"]) + float(row["run_s"]) - SERVICE_S
                 reactions_s[row["name"]].append(running_s - float(row["submit_s"]))
             for burst, times_s in reactions_s.items():
@@ -74,7 +66,8 @@ def move_rows(lab: Lab, states: Sequence[str], at_s: float, *flags: object) -> I
             scenario = f"[[workers]]\ncount = 2\n[[jobs]]\nduration = {2 * at_s}\n"
             scenario += f"state = {{ {state}, constant = {str(kind == 'clone').lower()} }}\n"
             scenario += f"[[requests]]\nat = {at_s}\naction = 'migrate'\nkind = '{kind}'\n"
-            moves += [row for row in attempts(lab, scenario, *flags) if row["moved"] == kind]
+            _, rows = lab.attempts(lab.write("move.toml", QUEUE + scenario), *flags)
+            moves += [row for row in rows if row["moved"] == kind]
         lab.at_most(f"{kind} moves that did not happen", len(states) - len(moves), 0)
         if moves:
             yield [

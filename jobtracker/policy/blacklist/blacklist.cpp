@@ -69,8 +69,7 @@ class Blacklist final : public Policy {
   /// Whether no other worker could ever take the task, which would otherwise wait out the ban.
   [[nodiscard]] bool needs_banned(const Round& round, const ReadyTask& task) const {
     return std::ranges::none_of(round.workers(), [&](WorkerId worker) {
-      return !banned_.contains(worker) && round.allows(task, worker) &&
-             round.worker(worker).offer.capacity.holds(task.need);
+      return !banned_.contains(worker) && round.allows(task, worker);
     });
   }
 
