@@ -2,6 +2,7 @@ formic_library(cli
   PUBLIC formic_config formic_json formic_link formic_printable formic_transfer
   PRIVATE
     formic_agent
+    formic_alloc
     formic_examples
     formic_journal
     formic_logging

@@ -5,11 +5,13 @@
 #include <algorithm>
 
 #include "cli/client/cluster_choice.h"
+#include "cli/client/demands.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
 #include "cli/local/usable_cores.h"
 #include "common/access/pass.h"
 #include "common/config/settings_file.h"
+#include "jobtracker/alloc/grant.h"
 #include "tasktracker/agent/scratch_admin.h"
 
 namespace formic::cli {
@@ -50,6 +52,14 @@ agent::Joining joining_from(const Arguments& arguments, const access::Pass& pass
   return joining;
 }
 
+void fit_to(const alloc::Grant& grant, agent::TaskTrackerOptions& options) {
+  options.group.slots = grant.cpus;
+  options.group.memory_bytes = grant.memory_bytes;
+  options.allocation = grant.job;
+  options.leaves_at_s = grant.ends_s;
+  options.give_up_s = alloc::kGiveUpS;
+}
+
 }  // namespace
 
 void run_worker(const Arguments& arguments, agent::TaskTrackerOptions options) {
@@ -63,6 +73,10 @@ void run_worker(const Arguments& arguments, agent::TaskTrackerOptions options) {
   }
   group.slots = arguments.count("--slots", 1, config::kMaxSlots).value_or(group.slots);
   group.memory_bytes = arguments.bytes("--memory", 1).value_or(group.memory_bytes);
+  apply_labels(arguments, group.labels);
+  Resources offered{.counted = group.counted};
+  apply_counted(arguments, offered);
+  group.counted = offered.counted;
   group.standby |= arguments.has("--standby");
   if (arguments.has("--host")) group.host = plain_host_name(arguments);
   options.give_up_s = arguments.seconds("--give-up").value_or(options.give_up_s);
@@ -87,12 +101,15 @@ void run_joined_worker(const Arguments& arguments) {
   if (!arguments.has("--config")) options.settings.workers.clear();
   options.state.create();
   options.settings.scratch = scratch_on_disk(options.state, options.settings.scratch);
+  const std::optional<alloc::Grant> grant = alloc::current_grant();
+  if (grant) fit_to(*grant, options);
   if (arguments.has("--name")) {
     options.name = arguments.required("--name");
     return run_worker(arguments, options);
   }
-  for (int number = is_worker_name(host) ? 1 : 2; number <= kMaxNamesakes; ++number) {
-    options.name = number == 1 ? host : fmt::format("{}.{}", host, number);
+  const std::string stem = grant ? grant->worker : host;
+  for (int number = is_worker_name(stem) ? 1 : 2; number <= kMaxNamesakes; ++number) {
+    options.name = number == 1 ? stem : fmt::format("{}.{}", stem, number);
     try {
       return run_worker(arguments, options);
     } catch (const AlreadyRunning&) {
@@ -102,7 +119,7 @@ void run_joined_worker(const Arguments& arguments) {
     }
   }
   throw Error(
-      fmt::format("{} workers are named after {} already; choose a name with --name", kMaxNamesakes, host));
+      fmt::format("{} workers are named after {} already; choose a name with --name", kMaxNamesakes, stem));
 }
 
 }  // namespace formic::cli

@@ -9,7 +9,8 @@ namespace formic::cli {
 /// Describes the worker by the group that has its name, if any, and then by the flags. Runs it.
 void run_worker(const Arguments& arguments, agent::TaskTrackerOptions options);
 
-/// For --join. Without --name, it takes the first name that is free: HOST, HOST.2, HOST.3...
+/// For --join. Without --name, it takes the first name that is free: HOST, HOST.2, HOST.3... In a Slurm job,
+/// its name, size and time are by default those that Slurm gave it.
 void run_joined_worker(const Arguments& arguments);
 
 }  // namespace formic::cli

@@ -11,6 +11,7 @@
 #include "cli/local/local_cluster.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
+#include "cli/verbs/alloc.h"
 #include "cli/verbs/verbs.h"
 #include "common/access/roster.h"
 #include "common/base/units.h"
@@ -102,7 +103,7 @@ int status(const Arguments& arguments) {
 }
 
 int down(const Arguments& arguments) {
-  const bool stopped = stop_cluster(chosen_folder(arguments));
+  const bool stopped = stop_cluster_and_allocations(chosen_folder(arguments));
   if (arguments.has("--json")) print_json(Json::Object{{"was_running", stopped}});
   print_to_stderr(stopped ? "The cluster is down.\n" : "The cluster was not running.\n");
   return kExitSuccess;

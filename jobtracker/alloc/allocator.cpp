@@ -13,6 +13,7 @@
 #include "common/link/client.h"
 #include "common/net/background.h"
 #include "jobtracker/alloc/decision.h"
+#include "jobtracker/alloc/key.h"
 #include "jobtracker/alloc/store.h"
 
 namespace formic::alloc {
@@ -41,7 +42,7 @@ class Allocator::Service {
  public:
   Service(net::EventLoop& loop, const config::StateFolder& folder, logging::Logger log)
       : clock_(loop),
-        endpoint_(folder.jobtracker_endpoint()),
+        folder_(folder),
         log_(std::move(log)),
         store_(folder),
         bell_(store_.open_bell()),
@@ -84,7 +85,7 @@ class Allocator::Service {
   }
 
   Reply ask(const Request& request) {
-    if (!client_) client_.emplace(endpoint_);
+    if (!client_) client_.emplace(folder_.jobtracker_endpoint());
     std::optional<Reply> reply = client_->ask(request, kPatienceS, stopping_.get());
     if (!reply) throw Error("the JobTracker is stopping");
     return std::move(*reply);
@@ -155,6 +156,7 @@ class Allocator::Service {
 
   void submit(Queue& queue) {
     try {
+      direct_workers(folder_);
       const std::string id = slurm_of(queue).submit();
       note_submitted(queue, id, clock_.now_s());
       log_.info("asked for allocation {} of {}", id, queue.spec.name);
@@ -170,7 +172,7 @@ class Allocator::Service {
   }
 
   const net::EventLoop& clock_;
-  std::string endpoint_;
+  config::StateFolder folder_;
   logging::Logger log_;
   Store store_;
   File bell_;

@@ -25,6 +25,7 @@ constexpr double kUselessS = 30;
 /// Longer than its workers would wait, so that they end it themselves and say why.
 constexpr double kDesertedS = 2 * kGiveUpS;
 constexpr double kRetryAfterFailureS = 3;
+constexpr double kClockSlackS = 1;
 
 void enter(Allocation& allocation, Phase phase, double now_s) {
   if (allocation.phase == phase) return;
@@ -116,14 +117,15 @@ class Round {
       largest.slots = std::max(largest.slots, worker->capacity.slots);
       largest.memory_bytes = std::max(largest.memory_bytes, worker->capacity.memory_bytes);
     }
-    if (idle_s == 0 && !std::exchange(allocation.worked, true)) clear_failures();
-    release_if_idle(allocation, workers, idle_s);
-  }
-
-  void clear_failures() {
-    if (queue_.is_paused()) return;
-    queue_.failures = 0;
-    queue_.failure.clear();
+    // Tasks that are shorter than a round are never seen, but they restart the count of idle time.
+    const bool was_busy =
+        allocation.phase == Phase::running && idle_s + kClockSlackS < now_s_ - allocation.joined_s;
+    if ((idle_s == 0 || was_busy) && !std::exchange(allocation.worked, true) && !queue_.is_paused()) {
+      queue_.failures = 0;
+      queue_.failure.clear();
+    }
+    if (is_of_use(allocation, idle_s)) return keep(allocation, workers);
+    release(allocation, workers);
   }
 
   void await_workers(Allocation& allocation) {
@@ -138,29 +140,29 @@ class Round {
     give_up(allocation, "no worker");
   }
 
+  [[nodiscard]] bool is_of_use(const Allocation& allocation, double idle_s) const {
+    if (idle_s == 0 || (queue_.wanted && now_s_ - queue_.wanted_changed_s < kUselessS)) return true;
+    // Draining restarts the count of idle time too.
+    if (allocation.phase == Phase::draining) return false;
+    return idle_s < (queue_.wanted ? kUselessS : queue_.spec.idle_s);
+  }
+
+  void keep(Allocation& allocation, const Workers& workers) {
+    if (allocation.phase != Phase::draining) return;
+    for (const WorkerReport* worker : workers) steps_.drains.push_back({worker->name, false});
+    enter(allocation, Phase::running, now_s_);
+  }
+
   /// A task may reach a worker until it is drained, so only one that is idle after that can go.
-  void release_if_idle(Allocation& allocation, const Workers& workers, double idle_s) {
-    const double wanted_s = queue_.wanted ? now_s_ - queue_.wanted_changed_s : 0;
-    const bool useless = std::min(idle_s, wanted_s) >= kUselessS;
-    if (idle_s == 0 || (idle_s < queue_.spec.idle_s && !useless)) {
-      if (allocation.phase != Phase::draining) return;
-      for (const WorkerReport* worker : workers) steps_.drains.push_back({worker->name, false});
-      return enter(allocation, Phase::running, now_s_);
-    }
+  void release(Allocation& allocation, const Workers& workers) {
     enter(allocation, Phase::draining, now_s_);
     const std::size_t drains_before = steps_.drains.size();
     for (const WorkerReport* worker : workers) {
       if (worker->state != WorkerState::draining) steps_.drains.push_back({worker->name, true});
     }
     if (steps_.drains.size() > drains_before) return;
-    // Tasks that are shorter than a round are never seen, but they restart the count of idle time.
-    constexpr double kClockSlackS = 1;
-    const bool never_busy = !allocation.worked && idle_s + kClockSlackS >= now_s_ - allocation.joined_s;
-    if (never_busy && wanted_s > kClockSlackS) {
+    if (!allocation.worked && queue_.wanted)
       blame(allocation, "took none of the waiting tasks; `formic explain` says why they wait");
-    } else if (!never_busy) {
-      clear_failures();
-    }
     give_up(allocation, "idle");
   }
 

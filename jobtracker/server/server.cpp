@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "common/base/file.h"
+#include "jobtracker/alloc/allocator.h"
 #include "jobtracker/server/tracker.h"
 #include "jobtracker/web/dashboard.h"
 
@@ -49,6 +50,7 @@ void run_jobtracker(const config::StateFolder& folder, const Settings& settings,
     log.info("starting as pid {}", ::getpid());
     const web::Dashboard dashboard(loop, folder, settings, log);
     tracker.emplace(loop, folder, settings, reread, log);
+    const alloc::Allocator allocator(loop, folder, settings, log);
     loop.run();
   } catch (const std::exception& failure) {
     log.error("stopping: {}", failure.what());

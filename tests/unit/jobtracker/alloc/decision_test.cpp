@@ -37,8 +37,9 @@ struct World {
     forgotten += steps.forgotten.size();
     if (loses_steps) return;
     for (const DrainWorker& drain : steps.drains) {
-      std::ranges::find(workers, drain.worker, &WorkerReport::name)->state =
-          drain.draining ? WorkerState::draining : WorkerState::up;
+      WorkerReport& worker = *std::ranges::find(workers, drain.worker, &WorkerReport::name);
+      worker.state = drain.draining ? WorkerState::draining : WorkerState::up;
+      worker.idle_s = std::min(worker.idle_s, 0.1);
     }
     for (const std::string& id : steps.cancels) cancel(id);
   }
@@ -155,6 +156,16 @@ TEST_F(Decision, KeepsAWorkerThatGotATaskAsItWasDrained) {
   pass(1);
   workers[0].idle_s = 0;
   pass(100);
+  EXPECT_THAT(cancelled, IsEmpty());
+  EXPECT_EQ(workers[0].state, WorkerState::up);
+}
+
+TEST_F(Decision, KeepsADrainedWorkerForTasksThatHaveJustCome) {
+  get_busy();
+  workers[0].idle_s = 60;
+  pass(1);
+  wanted = 1;
+  pass(1);
   EXPECT_THAT(cancelled, IsEmpty());
   EXPECT_EQ(workers[0].state, WorkerState::up);
 }
