@@ -1,6 +1,6 @@
 formic_library(transfer
   PUBLIC formic_config formic_model formic_net formic_tasklog formic_wire
-  PRIVATE CapnProto::capnp PkgConfig::archive PkgConfig::sodium
+  PRIVATE formic_storage CapnProto::capnp PkgConfig::archive PkgConfig::sodium
   TEST PkgConfig::archive)
 
 capnp_generate_cpp(schema_sources schema_headers transfer.capnp)

@@ -16,6 +16,7 @@
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
+#include "common/storage/local_paths.h"
 
 namespace formic::transfer {
 namespace {
@@ -217,7 +218,7 @@ class Packer {
 }  // namespace
 
 void unpack_archive(const std::string& path, const std::string& folder, const std::stop_token& stop) {
-  create_folders(folder);
+  storage::create_folders(folder);
   std::error_code error;
   const std::string real_folder = fs::canonical(folder, error);
   if (error) throw Error(fmt::format("cannot use {}: {}", folder, error.message()));

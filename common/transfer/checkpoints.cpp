@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include "common/base/error.h"
+#include "common/base/file.h"
 #include "common/base/units.h"
-#include "common/transfer/pieces.h"
+#include "common/storage/local_paths.h"
 
 namespace formic::transfer {
 namespace {
@@ -24,7 +25,7 @@ std::string CheckpointFolder::of_job(JobId job) const { return fmt::format("{}/j
 
 void CheckpointFolder::mark(std::string_view cluster_id) const {
   if (is_shared_with(cluster_id)) return;
-  create_folders(root_);
+  storage::create_folders(root_);
   replace_file(root_ + kMark, mark_text(cluster_id));
 }
 

@@ -7,6 +7,7 @@
 
 #include <random>
 
+#include "common/storage/local_paths.h"
 #include "common/transfer/archive.h"
 #include "common/transfer/pieces.h"
 
@@ -80,7 +81,7 @@ void install(Client& jobtracker, const FileStore& cache, const ShippedFile& file
              const std::stop_token& stop) {
   if (!cache.holds(file.hash)) fetch(jobtracker, cache, file, stop);
   const std::string cached = cache.path_of(file.hash);
-  create_folders(target.substr(0, target.rfind('/')));
+  storage::create_folders(target.substr(0, target.rfind('/')));
   if (file.packed) return unpack_archive(cached, target, stop);
   // A symbolic link would keep a script from finding the modules beside it.
   if (file.executable && ::link(cached.c_str(), target.c_str()) == 0) return;

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "common/transfer/protocol.h"
 
@@ -42,12 +41,6 @@ void read_pieces(const File& file, const Sink& sink) {
 void write_piece(File& file, std::uint64_t offset, std::string_view bytes) {
   if (::lseek(file.fd(), static_cast<off_t>(offset), SEEK_SET) < 0) throw_errno("write", file.path());
   file.write(bytes);
-}
-
-void create_folders(const std::string& path) {
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
-  if (error) throw Error(fmt::format("cannot create {}: {}", path, error.message()));
 }
 
 }  // namespace formic::transfer

@@ -22,7 +22,4 @@ std::string read_piece(const File& file, std::uint64_t offset);
 void read_pieces(const File& file, const Sink& sink);
 void write_piece(File& file, std::uint64_t offset, std::string_view bytes);
 
-/// Makes a folder, and those above it. Throws Error.
-void create_folders(const std::string& path);
-
 }  // namespace formic::transfer

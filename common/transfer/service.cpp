@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "common/base/overloaded.h"
+#include "common/storage/local_paths.h"
 #include "common/tasklog/reader.h"
 #include "common/transfer/pieces.h"
 
@@ -24,7 +25,7 @@ bool is_one_of(const Request& request) {
 }
 
 Done append_log(const std::string& folder, const AppendLog& log) {
-  create_folders(folder);
+  storage::create_folders(folder);
   File file(fmt::format("{}/{}.{:016x}{}", folder, log.worker.substr(0, kWorkerNameBytes), log.serial,
                         tasklog::kFileSuffix),
             O_WRONLY | O_CREAT);

@@ -116,6 +116,24 @@ TEST_F(Apart, OutputArrivesOnceAndInOrderThroughRestarts) {
   EXPECT_THAT(box.ok({"logs", "last", "--task", "3"}).out, testing::EndsWith("300000\nend 3\n"));
 }
 
+TEST_F(Apart, AWorkerThatComesBackAddsToTheLog) {
+  up();
+  Running& first = join("one");
+  std::optional<File> gate = closed_gate(box, "shared/gate");
+  Running job = start_client(
+      {"submit", "--wait", "--", "sh", "-c", "echo attempt $FORMIC_ATTEMPT; flock -s gate true"});
+  await("the first attempt's text arrives", [&] {
+    return client({"logs", "last"}).out.find("\nattempt 1\n") != std::string::npos;
+  });
+  first.signal(SIGKILL);
+  first.finish();
+  join("one");
+  gate.reset();
+  EXPECT_EQ(job.finish().out, "attempt 2\n");
+  EXPECT_THAT(client({"logs", "last"}).out,
+              testing::MatchesRegex("==[^=]*lost ==\nattempt 1\n[^=]*==[^=]*succeeded ==\nattempt 2\n"));
+}
+
 TEST_F(Apart, AFailureIsShownAndRerunFromAfar) {
   up();
   join("one");
