@@ -29,7 +29,7 @@ constexpr std::array kRemedies{
     Remedy{"InvalidToken", "the session token is wrong; check {}"},
     Remedy{"InvalidTokenId", "the session token is wrong; check {}"},
     Remedy{"ExpiredToken", "the session token has expired; renew it in {}"},
-    Remedy{"AccessDenied", "the key in {} is not allowed to; check the bucket's policy"},
+    Remedy{"AccessDenied", "the key in {} lacks the permission; check the bucket's policy"},
     Remedy{"RequestTimeTooSkewed", "this machine's clock is far from the server's; set it"},
     Remedy{"InvalidObjectState", "the object is archived; restore it first"}};
 

@@ -8,7 +8,7 @@
 #include <ctime>
 
 #include "common/storage/compression.h"
-#include "common/storage/local_paths.h"
+#include "common/storage/locations.h"
 #include "common/storage/output_store.h"
 #include "common/storage/splits.h"
 #include "common/storage/text_check.h"
@@ -149,10 +149,9 @@ void fill_in(Submission& submission, Request& request, JobConf conf, const Sizin
 
   std::vector<std::string> input_uris;
   input_uris.reserve(request.inputs.size());
-  for (const std::string& input : request.inputs)
-    input_uris.push_back("file:" + storage::absolute_path(input));
+  for (const std::string& input : request.inputs) input_uris.push_back(storage::as_uri(input));
   properties.set("mapreduce.input.fileinputformat.inputdir", fmt::to_string(fmt::join(input_uris, ",")));
-  properties.set("mapreduce.output.fileoutputformat.outputdir", "file:" + spec.output->path);
+  properties.set("mapreduce.output.fileoutputformat.outputdir", storage::as_uri(spec.output->path));
   properties.set("mapreduce.job.maps", std::to_string(submission.splits.size()));
   properties.set(property::kReducers, std::to_string(conf.reducers));
   properties.set(property::kStaging, spec.output->staging);

@@ -1,0 +1,4 @@
+add_test(NAME minio_test COMMAND ${CMAKE_COMMAND} -E env FORMIC=$<TARGET_FILE:formic>
+  FORMIC_EXAMPLE=$<TARGET_FILE:example_wordcount> PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/harness
+  PYTHONDONTWRITEBYTECODE=1 python3 ${CMAKE_CURRENT_SOURCE_DIR}/run.py)
+set_tests_properties(minio_test PROPERTIES SKIP_RETURN_CODE 77)

@@ -1,0 +1,368 @@
+#!/usr/bin/env python3
+"""Runs jobs against a real MinIO. FORMIC_EXAMPLE names the word count example's program.
+
+FORMIC_S3_LARGE_MB=1000 adds a test with an object of that size.
+"""
+
+import functools
+import gzip
+import hashlib
+import os
+import random
+import re
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import unittest
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from machine import Daemon, Machine, skip, wait_until
+from relay import Relay
+from store import BUCKET, Store, free_port
+
+ROOT = f"s3://{BUCKET}"
+MINIO = shutil.which("minio")
+LARGE_MB = int(os.environ.get("FORMIC_S3_LARGE_MB", "0"))
+ONE_PART = ["_SUCCESS", "part-00000"]
+TWO_PARTS = [*ONE_PART, "part-00001"]
+START_UPLOAD = r"POST .*\?uploads="
+UPLOAD_PART = r"PUT .*\?partNumber="
+FINISH_UPLOAD = r"POST .*\?uploadId="
+
+
+def some_lines(count: int, seed: int) -> bytes:
+    return random.Random(seed).randbytes(count * 50).hex("\n", 50).encode() + b"\n"
+
+
+def sorted_lines(text: bytes) -> bytes:
+    return b"".join(sorted(text.splitlines(keepends=True)))
+
+
+def counts_of(text: bytes) -> bytes:
+    return sorted_lines(b"".join(b"%s\t%d\n" % pair for pair in Counter(text.split()).items()))
+
+
+class S3Test(unittest.TestCase):
+    home: Path
+    store: Store
+    relay: Relay
+    user: Machine
+    secrets: list[str]
+    text = some_lines(300, seed=1)
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        assert MINIO is not None
+        scratch = Path(tempfile.mkdtemp(prefix="s3-"))
+        cls.addClassCleanup(shutil.rmtree, scratch)
+        cls.home = scratch / "home"
+        cls.home.mkdir()
+        cls.store = Store(MINIO, scratch / "minio")
+        cls.addClassCleanup(cls.store.kill)
+        cls.store.put("text", cls.text)
+        cls.relay = Relay(cls.store.port)
+        cls.addClassCleanup(cls.relay.server_close)
+        cls.secrets = [cls.store.key_id, cls.store.secret]
+        cls.user = cls.user_with(cls.home)
+        cls.addClassCleanup(cls.user.close)
+        cls.user.run("cluster", "up", "--workers", "2")
+
+    @classmethod
+    def user_with(cls, home: Path, **changes: str) -> Machine:
+        """In another home than the class's, each job gets a temporary cluster."""
+        user = Machine(home, cls.home)
+        user.environment["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{cls.relay.server_port}"
+        user.environment["AWS_ACCESS_KEY_ID"] = cls.store.key_id
+        user.environment["AWS_SECRET_ACCESS_KEY"] = cls.store.secret
+        user.environment |= changes
+        assert user.environment["AWS_ENDPOINT_URL"].startswith("http://127.0.0.1:")
+        return user
+
+    def setUp(self) -> None:
+        self.relay.reset()
+        self.out = self.id().rpartition(".")[2]
+
+    def tearDown(self) -> None:
+        wait_until("every upload is finished or aborted", lambda: self.store.upload_count() == 0)
+        for path in self.home.rglob("*"):
+            if path.is_file():
+                self.assertEqual([s for s in self.secrets if s.encode() in path.read_bytes()], [], path)
+
+    def refusal(self, *words: str, **changes: str) -> str:
+        error = self.user_with(self.home, **changes).run(*words, status=1)
+        self.assertEqual([secret for secret in self.secrets if secret in error], [])
+        return error
+
+    def job(self, name: str, source: str = "text", reducers: int = 2) -> list[str]:
+        return ["run", name, f"{ROOT}/{source}", "-o", f"{ROOT}/{self.out}", "--reducers", str(reducers)]
+
+    def output(self, names: list[str]) -> bytes:
+        self.assertEqual(self.store.names(self.out), names)
+        return b"".join(self.store.get(f"{self.out}/{name}") for name in names)
+
+    def seen(self, pattern: str) -> list[str]:
+        return [request for request in self.relay.requests if re.match(pattern, request)]
+
+    def cut_once(self, actions: dict[str, Callable[[], object]]) -> None:
+        """Each action is done, and the reply cut off, at the first request that matches its pattern."""
+
+        def cuts(request: str) -> bool:
+            pattern = next((pattern for pattern in actions if re.match(pattern, request)), None)
+            if pattern is not None:
+                actions.pop(pattern)()
+            return pattern is not None
+
+        self.relay.cuts = cuts
+        self.addCleanup(lambda: self.assertEqual(list(actions), [], "these requests never came"))
+
+    def test_more_than_a_page_of_objects_with_odd_keys(self) -> None:
+        folders = ["a b", "c+d", "100%25", "é ü", "x&y=z?"]
+        objects = {f"many/{folders[n % 5]}/n° {n}+%.txt": b"w%d all\n" % (n % 97) for n in range(1020)}
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(self.store.put, objects, objects.values()))
+        self.out = "résultat 1+1%20"
+        self.user.run(*self.job(os.environ["FORMIC_EXAMPLE"], "many"))
+        self.assertEqual(sorted_lines(self.output(TWO_PARTS)), counts_of(b"".join(objects.values())))
+        self.assertEqual(len(self.seen("GET .*prefix=many/")), 2)
+        self.assertEqual(len(self.seen(f"[A-Z]+ /{BUCKET}/many/")), len(objects))
+        writes = self.seen("PUT|POST")
+        self.assertEqual(writes[-1], f"PUT /{BUCKET}/{self.out}/_SUCCESS")
+
+    def test_inputs_follow_the_rules_for_files(self) -> None:
+        names = [
+            "a.txt",
+            "a/z",
+            "a/_tmp/x",
+            "a-b/c/d.txt",
+            "b.gz",
+            "_hidden/f.txt",
+            ".dot.txt",
+            "[x]",
+            "empty",
+        ]
+        for name in [*names, *(f"wide/{n}/f" for n in range(34)), "wide/file"]:
+            content = b"" if name == "empty" else f"\ufeff{name}".encode()
+            content = gzip.compress(content) if name.endswith(".gz") else content
+            self.store.put(f"tree/{name}", content)
+            (self.home / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.home / "tree" / name).write_bytes(content)
+        self.store.put("tree/bare/", b"")
+        self.store.put("tree/a_$folder$", b"")
+        (self.home / "tree/bare").mkdir()
+        inputs = ["", "a/", "bare", "_hidden", "[x]", "*", "*.txt", "a*/", "*/*/?.txt", "{b.*,a,{a,em}*}"]
+        inputs += ["_hidden/*", "wide/*", "wide/*/f", "wide/1[0-2]"]
+        for root, out in ((ROOT, "from-s3"), (".", "from-disk")):
+            self.user.run(
+                "run", "grep", "--param", "pattern=", *(f"{root}/tree/{i}" for i in inputs), "-o", out
+            )
+        found, wanted = (
+            b"".join(part.read_bytes() for part in sorted((self.home / out).iterdir()))
+            for out in ("from-s3", "from-disk")
+        )
+        self.assertEqual(found.splitlines(), wanted.splitlines())
+        self.assertTrue(wanted.startswith(b"[x]\na/z\na-b/c/d.txt\na.txt\nb.gz\nwide/0/f\n"))
+        self.assertEqual(self.seen("GET .*prefix=tree/wide/33/"), [])
+        for source, cause in (("tree/a.t", "does not exist"), ("tree/_h*", "matches no file")):
+            self.assertIn(f"{ROOT}/{source} {cause}", self.refusal(*self.job("sort", source)))
+        hadoop = [
+            "streaming",
+            "-input",
+            f"{ROOT}/tree/a-b",
+            "-output",
+            f"{ROOT}/{self.out}",
+            "-mapper",
+            "cat",
+        ]
+        self.assertIn("tree/a-b/c is a folder inside", self.user.run(*hadoop, status=5))
+        self.assertEqual(self.store.names(self.out), [])
+
+    def test_streaming_with_side_files(self) -> None:
+        script = self.home / "map.sh"
+        script.write_text(
+            "#!/bin/sh\nmkdir $mapreduce_task_output_dir/notes\n"
+            "echo $mapreduce_map_input_file $mapreduce_output_fileoutputformat_outputdir"
+            " >$mapreduce_task_output_dir/notes/$mapreduce_task_partition\ncat\n"
+        )
+        script.chmod(0o755)
+        self.user.run(
+            *("streaming", "-D", "mapreduce.job.maps=2", "-files", "map.sh", "-mapper", "map.sh"),
+            *(
+                "-reducer",
+                "cut -f1",
+                "-input",
+                f"s3a://{BUCKET}/text",
+                "-output",
+                f"s3a://{BUCKET}/{self.out}/",
+            ),
+        )
+        note = f"s3a://{BUCKET}/text s3a://{BUCKET}/{self.out}\n"
+        found = self.output(["_SUCCESS", "notes/0", "notes/1", "part-00000"])
+        self.assertEqual(found.replace(b"\t", b""), 2 * note.encode() + sorted_lines(self.text))
+
+    def test_the_server_restarts_in_mid_job(self) -> None:
+        text = some_lines(180_000, seed=2)  # Two parts of an upload.
+        self.store.put("long", text)
+        crashes = threading.Semaphore(0)
+
+        def crash() -> None:
+            self.store.kill()
+            crashes.release()
+
+        self.cut_once({f"GET /{BUCKET}/long": crash, UPLOAD_PART: crash, FINISH_UPLOAD: lambda: None})
+        job = self.user.start(*self.job("sort", "long", reducers=1), "--split-size", "5MiB")
+        for _ in range(2):
+            self.assertTrue(crashes.acquire(timeout=90))
+            self.store.start()
+        self.assertEqual(job.wait(), 0, job.said())
+        self.assertEqual(self.user.json("job", "last")["attempts"]["failed"], 0)
+        self.assertTrue(self.output(ONE_PART) == sorted_lines(text))
+
+    def test_the_jobtracker_dies_at_each_step_of_the_commit(self) -> None:
+        steps = ["GET .*/state", FINISH_UPLOAD, "PUT .*/_SUCCESS", "DELETE .*/state", "DELETE .*/attempt-"]
+        for number, step in enumerate(steps):
+            self.out = f"commit-{number}"
+            pid = self.user.json("cluster", "status")["jobtracker"]["pid"]
+            self.cut_once({step: functools.partial(os.kill, pid, signal.SIGKILL)})
+            self.user.run(*self.job("sort"))
+            self.assertEqual(self.output(TWO_PARTS), sorted_lines(self.text), step)
+
+    def test_only_the_winning_attempt_becomes_visible(self) -> None:
+        def kill_task() -> None:
+            self.assertEqual([name for name in self.store.names(self.out) if name[0] != "_"], [])
+            os.kill(int((self.home / "pid").read_text()), signal.SIGKILL)
+
+        # The first dies before it learns its upload's id, and the second with a part uploaded.
+        self.cut_once({START_UPLOAD: kill_task, UPLOAD_PART: kill_task})
+        mapper = "echo $PPID >pid; touch $mapreduce_task_output_dir/$PPID; echo $PPID"
+        job = self.user.json("run", "--mapper", mapper, f"{ROOT}/text", "-o", f"{ROOT}/{self.out}")
+        self.assertEqual(job["attempts"]["failed"], 2)
+        winner = (self.home / "pid").read_text()
+        self.assertEqual(self.output([winner.strip(), *ONE_PART]), winner.encode())
+
+    def test_a_failed_job_leaves_nothing(self) -> None:
+        def denies(request: str) -> bool:
+            if not re.match(r"PUT .*part-00001\?", request):
+                return False
+            wait_until("the other reducer has uploaded", lambda: self.seen(r"PUT .*part-00000\?"))
+            return True
+
+        self.relay.denies = denies
+        self.assertIn(f"cannot write {ROOT}/{self.out}/part-00001", self.refusal(*self.job("sort")))
+        self.assertEqual((self.store.names(self.out), self.store.upload_count()), ([], 0))
+
+    def test_an_attempt_that_outlives_the_staging_folder_clears_up(self) -> None:
+        def remove_staging() -> None:
+            for name in self.store.names(self.out):
+                self.store.call("DELETE", f"/{BUCKET}/{self.out}/{name}")
+
+        self.cut_once({START_UPLOAD: remove_staging})
+        self.assertIn("the job has ended", self.refusal(*self.job("sort", reducers=1)))
+        self.assertEqual((self.store.names(self.out), self.store.upload_count()), ([], 0))
+
+    def test_a_failed_commit_is_taken_back(self) -> None:
+        self.relay.denies = lambda request: bool(re.match("PUT .*/_SUCCESS", request))
+        self.assertIn("_SUCCESS", self.refusal(*self.job("sort")))
+        self.assertEqual((len(self.seen(FINISH_UPLOAD)), self.store.names(self.out)), (2, []))
+
+    def start_stuck_job(self, user: Machine) -> Daemon:
+        """One of its two maps has uploaded its part, and the other waits for the file `go`."""
+        (self.home / "go").unlink(missing_ok=True)
+        mapper = "cat; [ $mapreduce_task_partition = 0 ] || until [ -e go ]; do sleep 0.05; done"
+        words = ["run", "--mapper", mapper, f"{ROOT}/text", f"{ROOT}/text", "-o", f"{ROOT}/{self.out}"]
+        job = user.start(*words)
+        wait_until("a part is uploaded", lambda: self.seen(UPLOAD_PART) or job.process.poll() is not None)
+        self.assertGreater(self.store.upload_count(), 0)
+        return job
+
+    def test_a_killed_job_leaves_nothing(self) -> None:
+        job = self.start_stuck_job(self.user)
+        self.assertIn("another job is writing it", self.refusal(*self.job("sort")))
+        self.assertNotEqual(job.stop(signal.SIGINT), 0)
+        self.assertEqual((self.store.names(self.out), self.store.upload_count()), ([], 0))
+
+    def test_a_temporary_cluster_clears_up_after_its_killed_client(self) -> None:
+        job = self.start_stuck_job(self.user_with(self.home / "other"))
+        job.stop(signal.SIGKILL)
+        wait_until("the staging folder is gone", lambda: not self.store.names(self.out))
+
+    def test_the_commit_replaces_nothing(self) -> None:
+        job = self.start_stuck_job(self.user)
+        self.store.put(f"{self.out}/part-00000", b"theirs")
+        (self.home / "go").touch()
+        self.assertEqual(job.wait(), 1)
+        self.assertIn("already exists", job.said())
+        self.assertEqual(self.output(["part-00000"]), b"theirs")
+
+    def test_an_object_that_is_replaced_in_mid_job(self) -> None:
+        self.store.put("changing", b"old\n")
+        self.cut_once({"PUT .*/state": lambda: self.store.put("changing", b"new\n")})
+        self.assertIn(f"{ROOT}/changing has been replaced", self.refusal(*self.job("sort", "changing", 1)))
+        self.assertEqual(self.store.names(self.out), [])
+
+    def test_mistakes_are_refused_before_there_is_a_job(self) -> None:
+        jobs = self.user.json("jobs")
+        (self.home / "local").write_bytes(self.text)
+        self.store.put("taken/file", b"")
+        for root, changes, cause in (
+            ("s3://absent", {}, "the bucket does not exist"),
+            (ROOT, {"AWS_ACCESS_KEY_ID": "stranger"}, "does not know the access key"),
+            (ROOT, {"AWS_SECRET_ACCESS_KEY": "guess"}, "the secret key is wrong"),
+            (ROOT, {"AWS_SESSION_TOKEN": "guess"}, "the session token is wrong"),
+            (f"s3://id:{self.store.secret}@{BUCKET}", {}, "write s3://BUCKET/KEY"),
+        ):
+            for source, out in ((f"{root}/text", "unused"), ("local", f"{root}/unused")):
+                self.assertIn(cause, self.refusal("run", "sort", source, "-o", out, **changes))
+        for out, cause in (("taken", "already exists"), ("text", "already exists"), ("", "a whole bucket")):
+            self.assertIn(cause, self.refusal("run", "sort", "local", "-o", f"{ROOT}/{out}"))
+        nobody = f"http://127.0.0.1:{free_port()}"
+        self.assertIn(f"gave up on {nobody}", self.refusal(*self.job("sort"), AWS_ENDPOINT_URL=nobody))
+        self.assertEqual(self.seen("PUT"), [])
+        self.relay.reset()
+        error = self.refusal(*self.job("sort"), AWS_ACCESS_KEY_ID="", AWS_SECRET_ACCESS_KEY="")
+        self.assertIn("set AWS_ACCESS_KEY_ID", error)
+        self.assertEqual((self.relay.requests, self.user.json("jobs")), ([], jobs))
+
+    def test_a_profile_with_a_session_token(self) -> None:
+        key_id, secret, token = self.store.session()
+        self.secrets.extend([key_id, secret, token])
+        profiles = self.home.parent / "credentials"
+        profiles.write_text(
+            f"\ufeff# Pasted from the console\r\n[lab]\r\naws_access_key_id={key_id}\r\n"
+            f"aws_secret_access_key={secret}\r\naws_session_token={token}\r\n"
+        )
+        changes = {"AWS_SHARED_CREDENTIALS_FILE": str(profiles), "AWS_PROFILE": "lab"}
+        changes |= {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
+        self.user_with(self.home / "other", **changes).run(*self.job("sort"))
+        self.assertEqual(self.output(TWO_PARTS), sorted_lines(self.text))
+
+    def test_a_cluster_with_no_credentials_does_not_block_the_output(self) -> None:
+        keyless = self.user_with(self.home / "keyless", AWS_ACCESS_KEY_ID="", AWS_SECRET_ACCESS_KEY="")
+        self.addCleanup(keyless.close)
+        keyless.run("cluster", "up", "--workers", "1")
+        error = self.user_with(self.home / "keyless").run(*self.job("sort"), status=1)
+        self.assertIn("A cluster's daemons need them too", error)
+        self.assertEqual(self.store.names(self.out), [])
+
+    @unittest.skipUnless(LARGE_MB, "FORMIC_S3_LARGE_MB is not set")
+    def test_a_large_object(self) -> None:
+        text = b"".join(some_lines(10_000, seed) for seed in range(LARGE_MB))
+        self.store.put("large", text)
+        direct = f"http://127.0.0.1:{self.store.port}"
+        words = [*self.job("sort", "large"), "--memory", "128MiB", "--workers", "2"]
+        user = self.user_with(self.home / "other", AWS_ENDPOINT_URL=direct)
+        job = user.json(*words)
+        peak_mib = max(task["peak_memory_bytes"] for task in user.json("tasks", "last")) >> 20
+        print(f"sorted {len(text)} bytes in {job['elapsed_s']} s and {peak_mib} MiB a task", file=sys.stderr)
+        found = hashlib.sha256(self.output(TWO_PARTS)).digest()
+        self.assertEqual(found, hashlib.sha256(sorted_lines(text)).digest())
+
+
+if __name__ == "__main__":
+    if MINIO is None:
+        skip("there is no `minio` on PATH; conda-forge's minio-server has it")
+    unittest.main()
