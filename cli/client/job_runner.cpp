@@ -9,6 +9,7 @@
 #include <array>
 
 #include "cli/client/cluster_choice.h"
+#include "cli/client/cluster_slots.h"
 #include "cli/client/demands.h"
 #include "cli/client/job_logs.h"
 #include "cli/client/progress_bar.h"
@@ -79,14 +80,9 @@ JobRunner::JobRunner(const Arguments& arguments, Settings earlier)
     : arguments_(arguments), settings_(settings_from(arguments, std::move(earlier))) {}
 
 std::uint32_t JobRunner::slots() {
+  if (connection_) return cluster_slots(*connection_);
   std::uint32_t slots = 0;
-  if (connection_) {
-    for (const WorkerReport& worker : connection_->ask<ClusterReport>(GetCluster{}).workers) {
-      if (worker.state == WorkerState::up) slots += worker.slots;
-    }
-  } else {
-    for (const WorkerGroup& group : settings_.workers) slots += group.standby ? 0 : group.count * group.slots;
-  }
+  for (const WorkerGroup& group : settings_.workers) slots += group.standby ? 0 : group.count * group.slots;
   return std::max(slots, 1U);
 }
 
