@@ -14,7 +14,7 @@ function(formic_prefer_static name)
   set(traps "")
   if(arg_UNUSED)
     execute_process(COMMAND ${CMAKE_NM} --undefined-only ${library} OUTPUT_VARIABLE symbols ERROR_QUIET)
-    string(REGEX MATCHALL " U (${arg_UNUSED})[A-Za-z_]+" symbols "${symbols}")
+    string(REGEX MATCHALL " U (${arg_UNUSED})[A-Za-z0-9_]+" symbols "${symbols}")
     list(REMOVE_DUPLICATES symbols)
     foreach(symbol IN LISTS symbols)
       string(REPLACE " U " "" symbol "${symbol}")
@@ -34,9 +34,9 @@ function(formic_prefer_static name)
   set_target_properties(PkgConfig::${name} PROPERTIES INTERFACE_LINK_LIBRARIES "${library};${arg_NEEDS}")
 endfunction()
 
-# The linker's --as-needed drops libxml2.
+# libarchive calls libxml2 only to read or write the xar format.
 formic_prefer_static(archive
-  NEEDS -l:libacl.so.1 -l:liblzma.so.5 -l:libnettle.so.8 -l:libxml2.so.2 -lbz2 -llz4 -lz -lzstd)
+  NEEDS -l:libacl.so.1 -l:liblzma.so.5 -l:libnettle.so.8 -lbz2 -llz4 -lz -lzstd UNUSED "xml|UTF8To")
 # libzmq calls these only for a socket that is set to GSSAPI, or given a norm:// address.
 formic_prefer_static(zmq
   NEEDS -l:libbsd.so.0 -l:libpgm-5.3.so.0 -lsodium -lstdc++ -lm UNUSED "gss_|GSS_|Norm|NORM_")

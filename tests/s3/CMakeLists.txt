@@ -2,3 +2,11 @@ add_test(NAME minio_test COMMAND ${CMAKE_COMMAND} -E env FORMIC=$<TARGET_FILE:fo
   FORMIC_EXAMPLE=$<TARGET_FILE:example_wordcount> PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/harness
   PYTHONDONTWRITEBYTECODE=1 python3 ${CMAKE_CURRENT_SOURCE_DIR}/run.py)
 set_tests_properties(minio_test PROPERTIES SKIP_RETURN_CODE 77)
+
+# No process pays at its start for a library that it may not use.
+set(unwanted "libcurl|libcrypto")
+if(TARGET formic_archive_unused AND TARGET formic_zmq_unused)
+  string(APPEND unwanted "|libxml2|libgssapi")
+endif()
+add_test(NAME start_up_test COMMAND ldd $<TARGET_FILE:formic> $<TARGET_FILE:example_wordcount>)
+set_tests_properties(start_up_test PROPERTIES FAIL_REGULAR_EXPRESSION ${unwanted})
