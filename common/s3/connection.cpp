@@ -16,6 +16,7 @@ namespace {
 
 constexpr long kConnectLimitS = 10;
 constexpr long kBufferBytes = 128 * kKiB;
+constexpr std::size_t kMaxHeldBytes = 256 * kKiB;
 constexpr int kPollMs = 100;
 /// Before a larger body, a round trip gives the server the chance to refuse it.
 constexpr std::uint64_t kUnannouncedBytes = kMiB;
@@ -30,6 +31,7 @@ struct Curl {
   decltype(&curl_easy_init) easy_init = library.find("curl_easy_init");
   decltype(&curl_easy_cleanup) easy_cleanup = library.find("curl_easy_cleanup");
   decltype(&curl_easy_setopt) easy_setopt = library.find("curl_easy_setopt");
+  decltype(&curl_easy_pause) easy_pause = library.find("curl_easy_pause");
   decltype(&curl_easy_strerror) easy_strerror = library.find("curl_easy_strerror");
   decltype(&curl_multi_init) multi_init = library.find("curl_multi_init");
   decltype(&curl_multi_cleanup) multi_cleanup = library.find("curl_multi_cleanup");
@@ -153,7 +155,10 @@ class Connection::Exchange {
     return line.size();
   }
 
+  /// Unless it is paused, libcurl reads on for as long as the socket has more.
   std::size_t take_body(std::span<char> bytes) {
+    is_paused_ = arrived_.size() >= kMaxHeldBytes;
+    if (is_paused_) return CURL_WRITEFUNC_PAUSE;
     arrived_.append(bytes.data(), bytes.size());
     return bytes.size();
   }
@@ -162,6 +167,10 @@ class Connection::Exchange {
   void wait() {
     moved_at_ = Clock::now();
     while (arrived_.empty() && !result_) {
+      if (std::exchange(is_paused_, false)) {
+        if (const CURLcode code = curl().easy_pause(easy_.get(), CURLPAUSE_CONT); code != CURLE_OK)
+          fail(code);
+      }
       int count = 0;
       require(curl().multi_perform(multi_, &count) == CURLM_OK);
       if (const CURLMsg* done = curl().multi_info_read(multi_, &count)) result_ = done->data.result;
@@ -194,6 +203,7 @@ class Connection::Exchange {
   std::string head_;
   std::string arrived_;
   std::string given_;
+  bool is_paused_ = false;
   Clock::time_point moved_at_;
   std::optional<CURLcode> result_;
   std::exception_ptr thrown_;

@@ -153,6 +153,20 @@ TEST(Client, RepliesAreBounded) {
               HasSubstr("goes in circles"));
 }
 
+TEST(Client, HoldsLittleOfALongReplyAtATime) {
+  std::string body;
+  for (int number = 0; body.size() < 12 * kMiB; ++number)
+    body += std::to_string(number) + std::string(999, ' ');
+  ScriptedServer server({reply(200, body)});
+  const Client::Reply opened = server.client.open({"GET", kPlace});
+  std::string whole;
+  for (auto piece = opened.connection->next(); !piece.empty(); piece = opened.connection->next()) {
+    ASSERT_LE(piece.size(), 512 * kKiB);
+    whole += piece;
+  }
+  EXPECT_TRUE(whole == body);
+}
+
 TEST(Client, LearnsABucketsRegion) {
   ScriptedServer server(
       {reply(301, "", "x-amz-bucket-region: eu-west-3\r\n"), reply(200, "a"), reply(200, "b")});
