@@ -60,7 +60,7 @@ def main() -> int:
         return run_inside(Path(sys.argv[2]), *sys.argv[3:])
     environment = {name: os.environ[name] for name in ("PATH", "FORMIC", "PYTHONPATH")}
     if missing := [tool for tool in (*TOOLS, "unshare", "setpriv") if not shutil.which(tool)]:
-        skip(f"it needs {', '.join(missing)}, from slurmctld, slurmd, slurm-client, munge and iproute2")
+        skip(f"it needs {', '.join(missing)}; Debian has them in slurm-wlm, munge and iproute2")
     if os.geteuid() != 0 or subprocess.call([*UNSHARE, "true"]) != 0:
         skip("it needs root, for namespaces and for Slurm's daemons")
     with tempfile.TemporaryDirectory(prefix="formic-slurm-") as folder:
