@@ -126,6 +126,7 @@ void Pump::report_to(Pump& monitor, int events) {
   if (TEMP_FAILURE_RETRY(::zmq_socket_monitor(socket_.handle(), address.c_str(), events)) != 0) {
     throw_errno("open", "a socket");
   }
+  monitor.socket_.set(zmq::sockopt::rcvhwm, 0);  // A full queue would block ZeroMQ's thread.
   monitor.connect(address);
 }
 

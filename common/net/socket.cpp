@@ -32,6 +32,19 @@ constexpr double kHangUpWithinS = 2;
 constexpr char kKeyMark = 'k';
 constexpr std::size_t kKeyPrefixBytes = 1 + kKeyDigits;
 
+/// Connections to one port that have yet to send a message, each of which can hold about 85 KiB.
+constexpr std::size_t kMaxUnproven = 4096;
+
+struct Event {
+  explicit Event(Parts parts) {
+    std::memcpy(&kind, parts.front().data(), sizeof kind);
+    std::memcpy(&value, parts.front().data<char>() + sizeof kind, sizeof value);
+  }
+
+  std::uint16_t kind = 0;
+  std::int32_t value = 0;  ///< A descriptor or a status.
+};
+
 void require_ipc(const std::string& endpoint) {
   if (!endpoint.starts_with("ipc://")) throw Error(fmt::format("{} is not an endpoint", endpoint));
 }
@@ -60,6 +73,10 @@ class ServerSocket::State {
   void open_tcp(Tcp tcp) {
     tcp_.emplace(std::move(tcp));
     zmq::socket_t& socket = open(tcp_->judge);
+    admitted_.clear();
+    unproven_.clear();
+    monitor_.emplace(context_, zmq::socket_type::pair, [this](Parts parts) { note(Event(parts)); });
+    pump_->report_to(*monitor_, ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED);
     socket.set(zmq::sockopt::curve_server, true);
     pump_->ready_for_tcp(tcp_->secret_key);
     admission_.emplace(context_, socket, [this](const std::string& key) {
@@ -79,20 +96,27 @@ class ServerSocket::State {
 
   void expel_unwelcome() {
     const auto is_welcome = [this](const std::string& key) { return tcp_->judge(key) == Standing::admitted; };
-    if (std::ranges::all_of(admitted_, is_welcome)) return;
-    admitted_.clear();
-    open_tcp(*tcp_);
+    if (!std::ranges::all_of(admitted_, is_welcome)) open_tcp(*tcp_);
   }
 
  private:
-  /// The callback holds all that it uses, since it may destroy this.
+  /// A flood ends all connections, since ZeroMQ cannot end one alone.
+  void note(const Event& event) {
+    unproven_.erase(event.value);
+    if (event.kind == ZMQ_EVENT_ACCEPTED) unproven_.insert(event.value);
+    if (unproven_.size() > kMaxUnproven) open_tcp(*tcp_);
+  }
+
+  /// The callback has its own copy of the handler, which may destroy this.
   zmq::socket_t& open(const Judge& judge) {
     pump_.emplace(context_, zmq::socket_type::router,
-                  [judge, max_bytes = max_frame_bytes_, on_message = on_message_](Parts parts) {
+                  [this, judge, max_bytes = max_frame_bytes_, on_message = on_message_](Parts parts) {
                     std::string peer = parts.front().to_string();
                     if (judge) {
                       const char* key = ::zmq_msg_gets(parts.back().handle(), "User-Id");
                       if (key == nullptr || !is_key(key) || judge(key) != Standing::admitted) return;
+                      if (!unproven_.empty())
+                        unproven_.erase(::zmq_msg_get(parts.back().handle(), ZMQ_SRCFD));
                       peer = fmt::format("{}{}{}", kKeyMark, key, peer);
                     }
                     take_frames(parts.subspan(1), judge != nullptr, max_bytes,
@@ -108,7 +132,9 @@ class ServerSocket::State {
   Handler on_message_;
   std::optional<Tcp> tcp_;
   std::set<std::string> admitted_;  ///< The keys that may have a connection.
+  std::set<int> unproven_;          ///< By descriptor.
   std::optional<Admission> admission_;
+  std::optional<Pump> monitor_;
   std::optional<Pump> pump_;
 };
 
@@ -169,11 +195,8 @@ class ClientSocket::State : public std::enable_shared_from_this<State> {
   zmq::socket_t& open(int events) {
     close();
     monitor_.emplace(context_, zmq::socket_type::pair, [this](Parts parts) {
-      std::uint16_t event = 0;
-      std::uint32_t value = 0;
-      std::memcpy(&event, parts.front().data(), sizeof event);
-      std::memcpy(&value, parts.front().data<char>() + sizeof event, sizeof value);
-      shared_from_this()->note(event, value);
+      const Event event(parts);
+      shared_from_this()->note(event.kind, event.value);
     });
     pump_.emplace(context_, zmq::socket_type::dealer, [this](Parts parts) {
       take_frames(parts, tcp_.has_value(), max_frame_bytes_, shared_from_this()->handlers_.on_message);
@@ -220,7 +243,7 @@ class ClientSocket::State : public std::enable_shared_from_this<State> {
     pause_s_ = std::min(2 * pause_s_, kLongestRedialS);
   }
 
-  void note(std::uint16_t event, std::uint32_t value) {
+  void note(std::uint16_t event, std::int32_t value) {
     const double now_s = context_.loop().now_s();
     if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
       phase_ = Phase::up;
