@@ -9,6 +9,7 @@
 #include "cli/local/pid_lock.h"
 #include "cli/verbs/verbs.h"
 #include "common/access/roster.h"
+#include "common/net/loopback.h"
 
 namespace formic::cli {
 namespace {
@@ -34,6 +35,12 @@ int invite(const Arguments& arguments) {
   const std::string path = arguments.has("--output") ? arguments.required("--output") : name + ".access";
   if (struct stat status{}; ::lstat(path.c_str(), &status) == 0) {
     throw UsageError(fmt::format("{} exists; remove it, or choose another file with -o", path));
+  }
+  const std::optional<net::Address> listens = access::listening_address(folder);
+  if (listens && !arguments.has("--address") && net::is_loopback(listens->host)) {
+    print_error(fmt::format(
+        "only this machine can reach {}, which is on loopback; for others, use --listen 0.0.0.0:{}",
+        listens->text(), listens->port));
   }
   const access::Pass pass = access::invite(folder, name, role, arguments.text("--address"));
   try {

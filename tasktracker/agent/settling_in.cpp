@@ -6,6 +6,7 @@
 #include "common/access/roster.h"
 #include "common/base/units.h"
 #include "common/net/keys.h"
+#include "common/net/loopback.h"
 #include "tasktracker/agent/scratch_admin.h"
 
 namespace formic::agent {
@@ -26,6 +27,11 @@ ShuffleAccess serve_on(const TaskTrackerOptions& options, const net::Address& bo
   const net::TcpEndpoint endpoint{
       {told_host, listener->address().port}, net::public_key_of(secret_key), net::random_digits(kTagBytes)};
   return {{endpoint.text(), secret_key}, std::move(listener), jobtracker_host};
+}
+
+/// A name that leads to loopback here, but by which other machines may know this one.
+bool is_own_name(const std::string& host) {
+  return host.find("localhost") == std::string::npos && host != net::resolve(host) && net::is_loopback(host);
 }
 
 }  // namespace
@@ -52,6 +58,10 @@ bool are_alike(ClusterRules adopted, const ClusterRules& now) {
 ShuffleAccess open_shuffle(const TaskTrackerOptions& options) {
   if (const std::optional<Joining>& joining = options.joining) {
     const net::Address jobtracker = net::parse_tcp(joining->jobtracker.endpoint).value().address;
+    if (joining->address.empty() && is_own_name(jobtracker.host)) {
+      return serve_on(options, {kAnyHost, joining->port}, kAnyHost, joining->jobtracker.secret_key,
+                      jobtracker.host);
+    }
     const std::string host = joining->address.empty() ? net::own_host_towards(jobtracker) : joining->address;
     // An address that is not this machine's is one that leads here through NAT.
     const std::string any_host = net::resolve(host).find(':') == std::string::npos ? kAnyHost : "::";
