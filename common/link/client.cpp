@@ -36,8 +36,7 @@ class Client::State {
                 {.on_message = [this](net::Frames frames) { receive(frames[0]); },
                  .on_connect = [this] { set_connected(true); },
                  .on_disconnect = [this] { set_connected(false); },
-                 .on_rebuff = [this](net::Rebuff rebuff) { throw Error(access::explain(rebuff, route_)); }}) {
-  }
+                 .on_rebuff = [this](net::Rebuff rebuff) { rebuffed(rebuff); }}) {}
 
   std::optional<Reply> ask(const Request& request, double patience_s, std::optional<int> interrupt_fd) {
     call_ = wire::pack<wire::Inbound>(wire::Call{++call_id_, request});
@@ -59,7 +58,13 @@ class Client::State {
     return std::min(patience_s_ / kProbesPerPatience, kLongestProbeGapS);
   }
 
+  /// A tunnel looks like another server while the JobTracker behind it restarts.
+  void rebuffed(net::Rebuff rebuff) const {
+    if (rebuff != net::Rebuff::other_server || !was_connected_) throw Error(access::explain(rebuff, route_));
+  }
+
   void set_connected(bool connected) {
+    was_connected_ |= connected;
     connected_ = connected;
     sent_ = false;
     send_call();
@@ -94,6 +99,7 @@ class Client::State {
   std::uint64_t call_id_ = 0;
   std::string call_;
   bool connected_ = false;
+  bool was_connected_ = false;
   bool sent_ = false;  ///< On this connection.
   std::optional<Reply> reply_;
   double patience_s_ = 0;

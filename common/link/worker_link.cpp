@@ -63,7 +63,8 @@ class WorkerLink::State {
   void connected() {
     met_other_server_ = false;
     if (phase_ == Phase::joined) reports_.rewind();
-    if (phase_ == Phase::unconnected) {
+    // A Hello that has waited for the network is out of date, as in the time that the worker has left.
+    if (phase_ == Phase::unconnected || (phase_ == Phase::joining && !options_.secret_key.empty())) {
       start_session();
     } else if (phase_ != Phase::refused) {
       beat_afresh();
