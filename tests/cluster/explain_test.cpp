@@ -110,7 +110,7 @@ TEST(Completion, FollowsTheVerbTable) {
   };
   EXPECT_EQ(offers({"ex"}), "explain\n");
   EXPECT_EQ(offers({"kee"}), "");
-  EXPECT_EQ(offers({"--cluster", "run", "cluster", ""}), "up\nstatus\ndown\n");
+  EXPECT_EQ(offers({"--cluster", "run", "cluster", ""}), "up\nstatus\ndown\ninvite\ninvitations\nrevoke\n");
   EXPECT_EQ(offers({"logs", "--f"}), "--follow\n");
   EXPECT_EQ(offers({"logs", "--task", "3", ""}), "last\n");
   EXPECT_EQ(offers({"run", "-o", "out", "w"}), "wordcount\n");

@@ -25,12 +25,12 @@ def skip(reason: str) -> NoReturn:
 def wait_until(what: str, look: Callable[[], Value | None]) -> Value:
     """Returns the first true value."""
     deadline = time.monotonic() + PATIENCE_S
-    pause_s = 0.01
+    pause_s = 0.02
     while not (value := look()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited in vain until {what}")
         time.sleep(pause_s)
-        pause_s = min(2 * pause_s, 0.2)
+        pause_s = min(2 * pause_s, 0.5)
     return value
 
 

@@ -1,6 +1,8 @@
 """Invitations, and who is let in at each socket. All of it is on loopback."""
 
+import contextlib
 import re
+import resource
 import socket
 import stat
 import struct
@@ -13,7 +15,12 @@ from machine import Daemon, Machine, wait_until
 from texts import Text
 
 TEXT = Text(4000)
+HANDSHAKE_S = 10
 STRANGER = "5a" * 32
+MOVABLE = """
+if [ "$FORMIC_WORKER" = far ]; then exec cmp text "$FORMIC_STATE_DIR/text"; fi
+cp text "$FORMIC_STATE_DIR" && touch saved && exec sleep 600
+"""
 EMPTY_FETCH = b"FSH\1" + struct.pack("<IQQ", 1, 7, 0)
 
 
@@ -23,6 +30,12 @@ def field(path: Path, key: str) -> str:
 
 def shuffle_port(log: str) -> int:
     return int(re.findall(r"serving output on .*:(\d+)", log)[-1])
+
+
+def await_hang_up(peer: socket.socket) -> None:
+    with peer, contextlib.suppress(ConnectionResetError):
+        while peer.recv(4096):
+            pass
 
 
 class Cluster(unittest.TestCase):
@@ -86,7 +99,7 @@ class Joining(Cluster):
         self.away.run("submit", "--wait", f"--each-line={lines}", "--max-attempts=1", "false", status=1)
         self.away.run("rerun", "last", "--wait", status=1)
         self.assertEqual([len(task["input"]) for task in self.away.json("tasks", "last")], [100_002] * 3)
-        for words in ("jobs", "job last", "explain last", "queues", "drain far", "kill last"):
+        for words in ("jobs", "job last", "explain last", "logs last", "queues", "drain far", "kill last"):
             self.away.run(*words.split())
         status = self.away.json("cluster", "status")
         self.assertEqual((status["address"], status["folder"]), (self.status["address"], None))
@@ -133,7 +146,9 @@ class Joining(Cluster):
             "up --listen 7070": "--listen must be HOST:PORT",
         }.items():
             self.assertIn(cause, self.head.run("cluster", *words.split(), status=2))
-        taken = self.head.run("cluster", "up", "--cluster=other", "--listen", self.status["address"], status=1)
+        taken = self.head.run(
+            "cluster", "up", "--cluster=other", "--listen", self.status["address"], status=1
+        )
         self.assertIn("Address already in use", taken)
         self.head.run("cluster", "revoke", "ada")
         invited = self.head.json("cluster", "invite", "client", "ada", "-o", "new", "--address=localhost")
@@ -144,9 +159,12 @@ class Joining(Cluster):
             [("lab", "worker", "valid"), ("ada", "client", "revoked"), ("ada", "client", "valid")],
         )
         self.assertEqual(listed[0]["public_key"], public_key_of(secret))
+        self.assertIn("on loopback", self.head.attempt("cluster", "invite", "worker", "more").stderr)
 
 
-class Refusals(Cluster):
+class Mixed(Cluster):
+    """Local and joined workers together."""
+
     local_workers = 1
 
     def ports(self, worker: Daemon) -> dict[str, tuple[int, str]]:
@@ -211,22 +229,40 @@ class Refusals(Cluster):
         self.sort("sorted")
         self.assertEqual(self.head.json("job", "last")["attempts"]["lost"], 0)
 
-    def test_a_peer_without_a_key_is_dropped_before_it_can_claim_memory(self) -> None:
+    def test_a_task_s_state_moves_between_machines(self) -> None:
+        self.away.run("submit", "--movable", "--", "sh", "-c", MOVABLE)
+        wait_until("it has saved", (self.root / "saved").exists)
+        self.join()
+        self.away.run("migrate", "last", "--to=far")
+        self.away.run("wait", "last")
+
+    def test_a_peer_without_a_key_gets_little_memory_and_time(self) -> None:
         signature = b"\xff" + bytes(8) + b"\x7f"
         curve = signature + b"\3\0" + b"CURVE".ljust(52, b"\0")
         megabyte = struct.pack(">Q", 1 << 20)
+        addresses = [("127.0.0.1", port) for port, _ in self.ports(self.join()).values()]
+        silent = [socket.create_connection(address, timeout=2 * HANDSHAKE_S) for address in addresses]
         # A large handshake frame, and the two older protocols, which have no handshake.
         for opening in (curve + b"\6" + megabyte, signature + b"\1\5\0\0", b"\1\0"):
-            for port, _ in self.ports(self.join()).values():
-                # Well before the time for a handshake is over.
-                with socket.create_connection(("127.0.0.1", port), timeout=8) as peer:
-                    peer.sendall(opening)
-                    try:
-                        while peer.recv(4096):
-                            pass
-                    except ConnectionResetError:
-                        pass
+            for address in addresses:
+                peer = socket.create_connection(address, timeout=0.8 * HANDSHAKE_S)
+                peer.sendall(opening)
+                await_hang_up(peer)
         self.sort("sorted")
+        for peer in silent:
+            await_hang_up(peer)
+
+    @unittest.skipIf(resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 5000, "it needs 5,000 descriptors")
+    def test_too_many_connections_without_a_key_are_all_dropped(self) -> None:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (5000, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        address = ("127.0.0.1", self.ports(self.join())["jobtracker"][0])
+        with contextlib.ExitStack() as stack:
+            first = socket.create_connection(address, timeout=0.5 * HANDSHAKE_S)
+            for _ in range(4096):
+                stack.enter_context(socket.create_connection(address))
+            await_hang_up(first)
+        self.sort("sorted")
+        self.assertEqual(set(self.head.workers()), {"worker-0", "far"})
 
 
 @unittest.skipUnless(Path("/proc/net/if_inet6").exists(), "it needs IPv6")
