@@ -26,7 +26,7 @@ inline constexpr const char* kPartitioner = "mapred.partitioner.class";
 inline constexpr const char* kLazyOutput = "formic.lazy-output";
 inline constexpr const char* kShortForm = "formic.short-form";
 inline constexpr const char* kStamp = "formic.stamp";      ///< The middle of the job's Hadoop id.
-inline constexpr const char* kStaging = "formic.staging";  ///< Holds the shipped files.
+inline constexpr const char* kStaging = "formic.staging";  ///< For the side files of maps.
 }  // namespace property
 
 enum class InputFormat : std::uint8_t { text, key_value, n_line, combined };
