@@ -1,12 +1,10 @@
 #include "cli/client/job_runner.h"
 
 #include <fmt/core.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "cli/client/cluster_choice.h"
 #include "cli/client/cluster_slots.h"
@@ -16,17 +14,14 @@
 #include "cli/frame/terminal.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
+#include "common/net/keys.h"
 #include "common/process/spawn.h"
 #include "common/storage/output_store.h"
 
 namespace formic::cli {
 namespace {
 
-std::string new_token() {
-  std::array<std::uint64_t, 2> bits{};
-  if (::getentropy(bits.data(), sizeof bits) != 0) throw_errno("draw", "random bytes");
-  return fmt::format("{:016x}{:016x}", bits[0], bits[1]);
-}
+constexpr std::size_t kTokenBytes = 16;
 
 std::uint64_t machine_memory_bytes() {
   return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
@@ -109,7 +104,7 @@ JobReport JobRunner::submit(Submission submission) {
   output_ = spec.output;
   try {
     interrupts_.emplace();
-    submission.token = new_token();
+    submission.token = net::random_digits(kTokenBytes);
     spec.name = arguments_.text("--name").value_or(spec.name);
     spec.queue = arguments_.text("--queue").value_or(spec.queue);
     apply_terms(arguments_, spec);

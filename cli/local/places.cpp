@@ -28,6 +28,14 @@ using config::StateFolder;
 
 constexpr std::size_t kKeptTemporaryClusters = 10;
 
+std::string state_home() {
+  const char* state = std::getenv("XDG_STATE_HOME");
+  if (state != nullptr && *state != '\0') return resolved_path(std::string(state) + "/formic");
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && *home != '\0') return resolved_path(std::string(home) + "/.local/state/formic");
+  throw Error("Formic needs a place for its state: set XDG_STATE_HOME or HOME");
+}
+
 std::string temporary_marker(const StateFolder& folder) { return folder.root() + "/temporary"; }
 
 void create_folders(const std::string& path) {
@@ -50,14 +58,6 @@ std::string resolved_path(const std::string& path) {
   const fs::path resolved = fs::weakly_canonical(absolute, error);
   if (error) throw Error(fmt::format("cannot use {}: {}", path, error.message()));
   return resolved.has_filename() ? resolved : resolved.parent_path();
-}
-
-std::string state_home() {
-  const char* state = std::getenv("XDG_STATE_HOME");
-  if (state != nullptr && *state != '\0') return resolved_path(std::string(state) + "/formic");
-  const char* home = std::getenv("HOME");
-  if (home != nullptr && *home != '\0') return resolved_path(std::string(home) + "/.local/state/formic");
-  throw Error("Formic needs a place for its state: set XDG_STATE_HOME or HOME");
 }
 
 std::string joined_home() {

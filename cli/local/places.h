@@ -13,9 +13,6 @@ namespace formic::cli {
 /// Absolute, with symbolic links resolved, so that one folder has one spelling.
 std::string resolved_path(const std::string& path);
 
-/// Formic's folder under XDG_STATE_HOME.
-std::string state_home();
-
 /// Makes, if need be, the folder in which this user's joined workers keep theirs. It is on this machine,
 /// since homes are often shared and slow.
 std::string joined_home();
