@@ -169,7 +169,10 @@ std::optional<std::string> why_never(const State& state, const StageSpec& stage)
     return false;
   };
   for (WorkerId id = 0; id < state.workers.size(); ++id) {
-    if (state.workers[id].listed && will_do(state.workers[id].view.offer)) return std::nullopt;
+    const Worker& worker = state.workers[id];
+    // The config does not name those of other machines, which take a moment to come back after a restart.
+    const bool may_rejoin = worker.presence == Worker::Presence::awaited && !state.settings.listen.empty();
+    if ((worker.listed || may_rejoin) && will_do(worker.view.offer)) return std::nullopt;
   }
   if (std::ranges::any_of(state.expected_kinds, will_do)) return std::nullopt;
   if (most.slots == 0) return std::nullopt;

@@ -331,6 +331,17 @@ TEST_P(Machines, MapOutputIsNotAwaitedPastTheEndOfItsAllocation) {
   EXPECT_EQ(started_.back().worker, "lasting");
 }
 
+TEST_P(Machines, AfterARestartAJobWaitsForOneThatHasYetToRejoin) {
+  WorkerOffer large = offer("large");
+  large.capacity.slots = 8;
+  Settings listening = settings();
+  listening.listen = "127.0.0.1:1";
+  Core restarted(listening, {.workers = {{.offer = large}}}, now_s_);
+  restarted.worker_joined({.offer = offer("small")}, now_s_);
+  EXPECT_TRUE(std::holds_alternative<JobId>(restarted.submit(commands(1, 1, {.slots = 8}), now_s_)));
+  EXPECT_TRUE(std::holds_alternative<Refusal>(restarted.submit(commands(1, 1, {.slots = 9}), now_s_)));
+}
+
 TEST_P(Machines, OneThatHoldsMapOutputIsNotIdle) {
   join_all({"a", "b"});
   submit(map_reduce(2, 1));
