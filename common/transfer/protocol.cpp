@@ -41,14 +41,14 @@ constexpr std::uint64_t kMaxLogBytes = std::uint64_t{1} << 62;
 
 template <class Schema>
 std::string write(const auto& value) {
-  return wire::header_of(kProtocol) +
-         wire::write_message(capnp::Schema::from<Schema>(),
-                             [&](wire::Writer root) { wire::write_struct(root, value); });
+  return wire::header_of(kProtocol) + wire::write_message(wire::shape_for<Schema>(), [&](wire::Writer root) {
+           wire::write_struct(root, value);
+         });
 }
 
 template <class Schema>
 void read(std::string_view frame, auto& value) {
-  wire::read_message(capnp::Schema::from<Schema>(), wire::after_header(kProtocol, frame),
+  wire::read_message(wire::shape_for<Schema>(), wire::after_header(kProtocol, frame),
                      [&](const wire::Reader& root) { wire::read_struct(root, value); });
 }
 

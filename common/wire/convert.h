@@ -148,19 +148,23 @@ void read_value(const Reader& parent, unsigned at, Value& value) {
   }
 }
 
+template <class Schema>
+const Shape& shape_for() {
+  static const Shape kShape = shape_of(capnp::Schema::from<Schema>());
+  return kShape;
+}
+
 /// Defines encode and decode for a type whose schema has the same name.
-#define FORMIC_WIRE_ROOT(Type)                                             \
-  template <>                                                              \
-  std::string encode<Type>(const Type& value) {                            \
-    return write_message(capnp::Schema::from<schema::Type>(),              \
-                         [&](Writer root) { write_struct(root, value); }); \
-  }                                                                        \
-  template <>                                                              \
-  auto decode<Type>(std::string_view bytes)->std::type_identity_t<Type> {  \
-    Type value;                                                            \
-    read_message(capnp::Schema::from<schema::Type>(), bytes,               \
-                 [&](Reader root) { read_struct(root, value); });          \
-    return value;                                                          \
+#define FORMIC_WIRE_ROOT(Type)                                                                        \
+  template <>                                                                                         \
+  std::string encode<Type>(const Type& value) {                                                       \
+    return write_message(shape_for<schema::Type>(), [&](Writer root) { write_struct(root, value); }); \
+  }                                                                                                   \
+  template <>                                                                                         \
+  auto decode<Type>(std::string_view bytes)->std::type_identity_t<Type> {                             \
+    Type value;                                                                                       \
+    read_message(shape_for<schema::Type>(), bytes, [&](Reader root) { read_struct(root, value); });   \
+    return value;                                                                                     \
   }
 
 }  // namespace formic::wire

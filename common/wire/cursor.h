@@ -1,36 +1,37 @@
 #pragma once
 
-#if defined(__clang__)
-// Clang rejects capnp/blob.h of Cap'n Proto 0.9 in C++20 unless this is declared before it.
-namespace kj {
-class StringPtr;
-bool operator==(const char* left, const StringPtr& right);
-}  // namespace kj
-#endif
-
-#include <capnp/dynamic.h>
+#include "common/wire/shape.h"
+// After shape.h, which prepares for it.
+#include <capnp/any.h>
 
 #include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
+#include <variant>
 
-// Places in a Cap'n Proto message, reached by position through its schema. In every enum and union, position
+// Places in a Cap'n Proto message, reached by position through its shape. In every enum and union, position
 // 0 means "unset", so choice N is at position N + 1.
 namespace formic::wire {
 
-/// A struct or a list that is being written.
+/// A struct or a list that is being written. A value that does not suit its field throws std::logic_error.
 class Writer {
  public:
-  explicit Writer(capnp::DynamicStruct::Builder record) : record_(record) {}
-  explicit Writer(capnp::DynamicList::Builder list) : list_(list), is_list_(true) {}
+  using Record = capnp::AnyStruct::Builder;
+  using Records = capnp::List<capnp::AnyStruct>::Builder;
+  using Texts = capnp::List<capnp::Data>::Builder;
+  using Narrow = capnp::List<std::uint32_t>::Builder;
+  using Wide = capnp::List<std::uint64_t>::Builder;
+  using Place = std::variant<Record, Records, Texts, Narrow, Wide>;
+
+  Writer(const Shape& shape, const Place& place) : shape_(&shape), place_(place) {}
 
   /// Throws std::logic_error unless the struct's schema has this many fields.
   void expect_fields(std::size_t count) const;
 
-  void put_bool(unsigned at, bool value) { put(at, value); }
-  void put_signed(unsigned at, std::int64_t value) { put(at, value); }
-  void put_unsigned(unsigned at, std::uint64_t value) { put(at, value); }
+  void put_bool(unsigned at, bool value);
+  void put_signed(unsigned at, std::int64_t value);
+  void put_unsigned(unsigned at, std::uint64_t value);
   void put_real(unsigned at, double value);
   void put_bytes(unsigned at, std::string_view value);
   void put_choice(unsigned at, unsigned choice);
@@ -38,21 +39,28 @@ class Writer {
   Writer put_list(unsigned at, std::size_t length);
 
  private:
-  void put(unsigned at, const capnp::DynamicValue::Reader& value);
-  [[nodiscard]] capnp::StructSchema::Field field(unsigned at) const;
+  /// Also makes it the union's choice.
+  const Shape& enter(unsigned at, Shape::Kind kind);
+  void put_bits(unsigned at, const Shape& part, std::uint64_t bits);
+  capnp::AnyPointer::Builder pointer(const Shape& part);
 
-  capnp::DynamicStruct::Builder record_;
-  capnp::DynamicList::Builder list_;
-  bool is_list_ = false;
+  const Shape* shape_;
+  Place place_;
 };
 
-/// A struct or a list that is being read. Any call may throw.
+/// A struct or a list that is being read. Any call may throw. A field that the writer did not know is empty.
 class Reader {
  public:
-  explicit Reader(capnp::DynamicStruct::Reader record) : record_(record) {}
-  explicit Reader(capnp::DynamicList::Reader list) : list_(list), is_list_(true) {}
+  using Record = capnp::AnyStruct::Reader;
+  using Records = capnp::List<capnp::AnyStruct>::Reader;
+  using Texts = capnp::List<capnp::Data>::Reader;
+  using Narrow = capnp::List<std::uint32_t>::Reader;
+  using Wide = capnp::List<std::uint64_t>::Reader;
+  using Place = std::variant<Record, Records, Texts, Narrow, Wide>;
 
-  [[nodiscard]] unsigned length() const { return list_.size(); }
+  Reader(const Shape& shape, const Place& place) : shape_(&shape), place_(place) {}
+
+  [[nodiscard]] unsigned length() const;
   /// Of the struct's union.
   [[nodiscard]] unsigned choice() const;
   [[nodiscard]] bool has(unsigned at) const;
@@ -67,18 +75,16 @@ class Reader {
   [[nodiscard]] Reader get_list(unsigned at) const;
 
  private:
-  [[nodiscard]] capnp::DynamicValue::Reader get(unsigned at) const;
+  [[nodiscard]] capnp::AnyPointer::Reader pointer(unsigned at) const;
   [[noreturn]] void reject(unsigned at, std::string_view fault) const;
 
-  capnp::DynamicStruct::Reader record_;
-  capnp::DynamicList::Reader list_;
-  bool is_list_ = false;
+  const Shape* shape_;
+  Place place_;
 };
 
-std::string write_message(capnp::StructSchema schema, const std::function<void(Writer root)>& write);
+std::string write_message(const Shape& shape, const std::function<void(Writer root)>& write);
 
 /// Turns whatever is wrong with the bytes into an Error.
-void read_message(capnp::StructSchema schema, std::string_view bytes,
-                  const std::function<void(Reader root)>& read);
+void read_message(const Shape& shape, std::string_view bytes, const std::function<void(Reader root)>& read);
 
 }  // namespace formic::wire

@@ -15,7 +15,7 @@ class Inventor {
   explicit Inventor(std::uint64_t seed) : random_(seed) {}
 
   std::string message(capnp::StructSchema schema) {
-    return wire::write_message(schema, [&](wire::Writer root) { fill(root, schema); });
+    return wire::write_message(wire::shape_of(schema), [&](wire::Writer root) { fill(root, schema); });
   }
 
  private:
