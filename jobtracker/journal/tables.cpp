@@ -15,7 +15,8 @@ namespace formic::journal {
 namespace {
 
 constexpr std::uint64_t kApplicationId = 0x464D4A4E;  // "FMJN"
-constexpr std::size_t kPageBytes = kMiB;
+/// Nothing is stored, and so nothing is launched, while a page of attempts is read.
+constexpr std::size_t kPageBytes = 128 * kKiB;
 constexpr std::uint64_t kNoKey = 0;
 /// The kind of a JobAdded whose job has ended. No record has this ordinal.
 constexpr std::uint64_t kKeptSubmission = 0;
