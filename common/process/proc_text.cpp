@@ -31,8 +31,9 @@ std::uint64_t count_at(const std::vector<std::string_view>& words, std::size_t p
 }
 
 std::uint64_t count_after(std::string_view text, std::string_view key) {
-  for (const std::string_view line : split(text, '\n')) {
-    if (line.starts_with(key)) return count_at(words_of(line.substr(key.size())), 0);
+  for (std::size_t at = text.find(key); at != std::string_view::npos; at = text.find(key, at + 1)) {
+    const std::string_view rest = text.substr(at + key.size());
+    if (at == 0 || text[at - 1] == '\n') return count_at(words_of(rest.substr(0, rest.find('\n'))), 0);
   }
   return 0;
 }

@@ -8,11 +8,10 @@
 #include <csignal>
 #include <filesystem>
 #include <map>
+#include <utility>
 
 #include "common/base/error.h"
-#include "common/base/file.h"
 #include "common/base/text.h"
-#include "common/base/units.h"
 #include "common/process/exit_status.h"
 #include "common/process/proc_text.h"
 #include "common/process/usage.h"
@@ -31,25 +30,7 @@ std::map<pid_t, std::vector<pid_t>> children_by_parent() {
   return children;
 }
 
-/// Throws if the process or one of its threads goes meanwhile.
-std::string listed_children(std::string_view pid) {
-  std::string ids;
-  for (const auto& thread : std::filesystem::directory_iterator(fmt::format("/proc/{}/task", pid))) {
-    ids += read_file(thread.path() / "children", kMiB);
-  }
-  return ids;
-}
-
 }  // namespace
-
-bool has_one_descendant(pid_t ancestor) {
-  try {
-    const std::string children = listed_children(std::to_string(ancestor));
-    return parse_number<pid_t>(trim(children)) && listed_children(trim(children)).empty();
-  } catch (const std::runtime_error&) {
-    return false;
-  }
-}
 
 std::vector<pid_t> descendants(pid_t ancestor) {
   auto children = children_by_parent();

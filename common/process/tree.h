@@ -14,9 +14,6 @@ std::vector<pid_t> descendants(pid_t ancestor);
 /// meanwhile may be missed.
 std::vector<pid_t> running_descendants(pid_t ancestor);
 
-/// Whether `ancestor` is known to have just one descendant. Its cost does not grow with the host's processes.
-bool has_one_descendant(pid_t ancestor);
-
 /// From now on, a descendant of this process whose parent dies becomes its child.
 void adopt_orphans();
 

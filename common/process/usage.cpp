@@ -1,5 +1,6 @@
 #include "common/process/usage.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/kcmp.h>
 #include <sys/resource.h>
@@ -7,8 +8,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <ctime>
 
+#include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/process/proc_text.h"
 #include "common/process/tree.h"
@@ -38,6 +41,31 @@ double own_cpu_s(pid_t pid, const ProcessStat& stat) {
   return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
 }
 
+Usage usage_of(pid_t pid, const ProcessStat& stat, std::string_view io) {
+  return {own_cpu_s(pid, stat) + seconds_of(stat.children_ticks),
+          static_cast<double>(count_after(io, "read_bytes:")),
+          static_cast<double>(count_after(io, "write_bytes:"))};
+}
+
+Descriptor open_about(pid_t pid, std::string_view file) {
+  return Descriptor(::open(fmt::format("/proc/{}/{}", pid, file).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+/// Those of its first thread.
+Descriptor open_children(pid_t pid) { return open_about(pid, fmt::format("task/{}/children", pid)); }
+
+/// Afresh each time. It is the whole of a process's `stat` or `io`.
+std::string read_start(const Descriptor& file) {
+  std::array<char, 2 * kKiB> buffer;
+  const ssize_t count = ::pread(file.get(), buffer.data(), buffer.size(), 0);
+  return {buffer.data(), count > 0 ? static_cast<std::size_t>(count) : 0};
+}
+
+/// 0 if there are none, or several.
+pid_t only_pid_in(const Descriptor& children) {
+  return parse_number<pid_t>(trim(read_start(children))).value_or(0);
+}
+
 }  // namespace
 
 Usage Usage::since(const Usage& earlier) const {
@@ -52,6 +80,7 @@ ProcessStat parse_process_stat(std::string_view text) {
   return {.parent = static_cast<pid_t>(field(4)),
           .own_ticks = field(14) + field(15),
           .children_ticks = field(16) + field(17),
+          .threads = field(20),
           .resident_pages = field(24)};
 }
 
@@ -59,14 +88,29 @@ TreeUsage measure_descendants(pid_t ancestor) {
   TreeUsage tree;
   for (const pid_t pid : running_descendants(ancestor)) {
     const ProcessStat stat = parse_process_stat(read_about(pid, "stat"));
-    const std::string io = read_about(pid, "io");
-    tree.used.cpu_s += own_cpu_s(pid, stat) + seconds_of(stat.children_ticks);
-    tree.used.read_bytes += static_cast<double>(count_after(io, "read_bytes:"));
-    tree.used.written_bytes += static_cast<double>(count_after(io, "write_bytes:"));
+    const Usage used = usage_of(pid, stat, read_about(pid, "io"));
+    tree.used.cpu_s += used.cpu_s;
+    tree.used.read_bytes += used.read_bytes;
+    tree.used.written_bytes += used.written_bytes;
     tree.resident_bytes += stat.resident_pages * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
     ++tree.processes;
   }
   return tree;
+}
+
+OnlyChild::OnlyChild(pid_t parent)
+    : siblings_(open_children(parent)),
+      pid_(only_pid_in(siblings_)),
+      children_(open_children(pid_)),
+      stat_(open_about(pid_, "stat")),
+      io_(open_about(pid_, "io")) {}
+
+std::optional<Usage> OnlyChild::measure() const {
+  if (!children_ || only_pid_in(siblings_) != pid_) return std::nullopt;
+  const ProcessStat stat = parse_process_stat(read_start(stat_));
+  const bool alone = stat.threads == 1 ? read_start(children_).empty()
+                                       : stat.threads > 1 && running_descendants(pid_).empty();
+  return alone ? std::optional(usage_of(pid_, stat, read_start(io_))) : std::nullopt;
 }
 
 std::uint64_t proportional_memory_bytes(pid_t ancestor) {

@@ -4,7 +4,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
+
+#include "common/base/file.h"
 
 namespace formic::process {
 
@@ -29,6 +32,7 @@ struct ProcessStat {
   pid_t parent = 0;
   std::uint64_t own_ticks = 0;
   std::uint64_t children_ticks = 0;
+  std::uint64_t threads = 0;
   std::uint64_t resident_pages = 0;
 };
 
@@ -36,6 +40,23 @@ ProcessStat parse_process_stat(std::string_view text);
 
 /// Of all that descend from `ancestor`, but not of itself.
 TreeUsage measure_descendants(pid_t ancestor);
+
+/// Watches the only child of a process that has one thread. It keeps their files in /proc open, which makes
+/// it quick enough to ask after every task.
+class OnlyChild {
+ public:
+  explicit OnlyChild(pid_t parent);
+
+  /// Empty if the child has gone, or may not be its parent's only descendant.
+  [[nodiscard]] std::optional<Usage> measure() const;
+
+ private:
+  Descriptor siblings_;
+  pid_t pid_;
+  Descriptor children_;
+  Descriptor stat_;
+  Descriptor io_;
+};
 
 /// Their resident memory, with a shared page divided among those that map it. It takes time in proportion.
 std::uint64_t proportional_memory_bytes(pid_t ancestor);

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
 
 #include "common/base/file.h"
+#include "common/process/descriptor_limit.h"
 #include "jobtracker/alloc/allocator.h"
 #include "jobtracker/server/tracker.h"
 #include "jobtracker/web/dashboard.h"
@@ -23,21 +23,13 @@ File lock_state_folder(const config::StateFolder& folder) {
       folder.root()));
 }
 
-/// Each worker and client holds a descriptor, and the usual soft limit is 1024.
-void allow_many_connections() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) throw_errno("read", "the limit on open files");
-  limit.rlim_cur = limit.rlim_max;
-  if (::setrlimit(RLIMIT_NOFILE, &limit) != 0) throw_errno("raise", "the limit on open files");
-}
-
 }  // namespace
 
 void run_jobtracker(const config::StateFolder& folder, const Settings& settings, bool log_to_stderr,
                     const Reread& reread) {
   folder.create();
   const File lock = lock_state_folder(folder);
-  allow_many_connections();
+  process::allow_many_descriptors();  // Each worker and client holds one.
   const logging::Logger log("jobtracker", folder.daemon_log("jobtracker"), log_to_stderr);
 
   net::EventLoop loop;

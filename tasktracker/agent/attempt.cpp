@@ -65,7 +65,7 @@ void Attempt::process_started(const process::Usage& used_before) {
 
 void Attempt::process_idle() {
   process_busy_ = false;
-  note_total_use(slot_.measure().used);
+  note_total_use(slot_.used_by_earlier_tasks());
 }
 
 void Attempt::on_running() {

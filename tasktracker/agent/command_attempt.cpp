@@ -5,7 +5,7 @@
 
 #include "tasktracker/agent/attempt.h"
 #include "tasktracker/agent/output_files.h"
-#include "tasktracker/shuffle/folder.h"
+#include "tasktracker/agent/spare_folders.h"
 
 namespace formic::agent {
 namespace {
@@ -42,7 +42,7 @@ class CommandAttempt final : public Attempt {
     const JobSpec& spec = assignment().spec();
     const process::TaskFacts facts = assignment().facts();
     checkpoint_folder_ = fmt::format("{}/task-{}", place().checkpoints.of_job(facts.job), facts.index);
-    shuffle::make_folders(checkpoint_folder_);
+    provide_folder(checkpoint_folder_, slot().keeper());
     files_.emplace(process::expand_path(spec.stdout_path, facts, spec.program.folder),
                    process::expand_path(spec.stderr_path, facts, spec.program.folder), output_mode(),
                    report().attempt);
@@ -139,7 +139,7 @@ class CommandAttempt final : public Attempt {
     files_.reset();
     state_turn_.reset();
     if (report().ending != Ending::succeeded || !assignment().is_exclusive()) return;
-    if (::rmdir(checkpoint_folder_.c_str()) != 0) place().scratch.discard(checkpoint_folder_);
+    if (!recycle_folder(checkpoint_folder_, slot().keeper())) place().scratch.discard(checkpoint_folder_);
   }
 
   std::optional<StateStore::Turn> state_turn_;

@@ -13,7 +13,7 @@
 //   state/            the state folders of tasks, which do too
 //   checkpoints/      those of a worker that does not share the cluster's, which do too
 //   cache/            shipped files by hash, which do too
-//   work/ATTEMPT/     spills, fetched segments and unfinished output, which do not
+//   work/ATTEMPT/     spills, fetched segments and unfinished output, which do not; an empty one is reused
 //   work/job-ID-N/    a job's program and shipped files, which do not
 namespace formic::agent {
 

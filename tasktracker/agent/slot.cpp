@@ -46,7 +46,8 @@ struct Slot::JobChannel {
   explicit JobChannel(Descriptor socket) : channel(std::move(socket)) {}
 
   wire::ParentChannel channel;
-  std::optional<net::FdWatch> watch;  ///< Empty once nothing more is to be read.
+  std::optional<net::FdWatch> watch;          ///< Empty once nothing more is to be read.
+  std::optional<process::OnlyChild> process;  ///< From its first result.
 };
 
 Slot::Slot(net::EventLoop& loop, int worker_lock_fd, net::Callback on_keeper_death)
@@ -91,6 +92,14 @@ process::TreeUsage Slot::measure() const {
   return keeper_ != 0 && evictions_ == 0 ? process::measure_descendants(keeper_) : process::TreeUsage{};
 }
 
+bool Slot::may_keep_process() {
+  if (!channel_) return false;
+  if (!channel_->process) channel_->process.emplace(keeper_);
+  const std::optional<process::Usage> used = channel_->process->measure();
+  if (used) used_by_earlier_tasks_ = *used;
+  return used.has_value();
+}
+
 void Slot::start_command(process::Command command, double lease_s, bool announce) {
   require_keeper();
   evict();
@@ -114,6 +123,7 @@ void Slot::start_job(JobId job, process::Command command) {
   channel_->watch.emplace(loop_, channel_->channel.fd(), [this] { read_answers(); });
   job_ = job;
   has_answered_ = false;
+  used_by_earlier_tasks_ = {};
   send_order(socket_.get(),
              StartProcess{.command = std::move(command), .task_socket = std::move(socket.far)});
 }
@@ -223,6 +233,7 @@ void SlotPool::evict(JobId job) {
 
 Slot& SlotPool::add() {
   auto slot = std::make_unique<Slot>(loop_, worker_lock_fd_, [this] { kill_orphans(); });
+  process::limit_descriptors(slot->keeper(), tasks_descriptors_);
   if (!cores_.empty()) process::pin(slot->keeper(), cores_);
   return *slots_.emplace_back(std::move(slot));
 }

@@ -5,10 +5,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "common/model/task_messages.h"
 #include "common/net/event_loop.h"
+#include "common/process/descriptor_limit.h"
 #include "common/tasklog/frame.h"
 #include "tasktracker/agent/keeper_protocol.h"
 
@@ -49,6 +51,10 @@ class Slot {
   /// Whether the job's process has ever answered.
   [[nodiscard]] bool has_answered() const { return has_answered_; }
 
+  /// An empty folder that an earlier task left for the next, if one did.
+  std::optional<std::string> take_work_folder() { return std::exchange(work_folder_, std::nullopt); }
+  void leave_work_folder(std::string path) { work_folder_ = std::move(path); }
+
   void occupy(Tenant& tenant);
   /// Passes on what has been printed so far.
   void drain_output();
@@ -56,6 +62,10 @@ class Slot {
 
   /// What the process and its descendants have used since it started.
   [[nodiscard]] process::TreeUsage measure() const;
+  /// Call it after a task. Whether the job's process left no other behind, and so may serve the next.
+  bool may_keep_process();
+  /// What the job's process had used when that was last true.
+  [[nodiscard]] const process::Usage& used_by_earlier_tasks() const { return used_by_earlier_tasks_; }
 
   /// Its descriptors may name files for 1 and 2.
   void start_command(process::Command command, double lease_s, bool announce);
@@ -93,7 +103,9 @@ class Slot {
   std::unique_ptr<JobChannel> channel_;
   JobId job_ = 0;
   bool has_answered_ = false;
+  process::Usage used_by_earlier_tasks_;
   unsigned evictions_ = 0;  ///< Whose ends are still to come.
+  std::optional<std::string> work_folder_;
   Tenant* tenant_ = nullptr;
 };
 
@@ -116,6 +128,8 @@ class SlotPool {
   int worker_lock_fd_;
   std::size_t limit_;
   std::vector<std::uint32_t> cores_;
+  rlimit tasks_descriptors_ =
+      process::allow_many_descriptors();  ///< A slot takes up to eight of the worker's.
   std::vector<std::unique_ptr<Slot>> slots_;
 };
 

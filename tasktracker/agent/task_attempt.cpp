@@ -2,9 +2,9 @@
 #include <unistd.h>
 
 #include "common/base/overloaded.h"
-#include "common/process/tree.h"
 #include "common/storage/output_store.h"
 #include "tasktracker/agent/attempt.h"
+#include "tasktracker/agent/spare_folders.h"
 
 namespace formic::agent {
 namespace {
@@ -32,8 +32,8 @@ class TaskAttempt final : public Attempt {
 
   void gather_input() {
     const Launch& launch = assignment().launch;
-    work_folder_ = place().scratch.work_folder(launch.attempt);
-    shuffle::make_folders(work_folder_ + "/spills");
+    work_folder_ = slot().take_work_folder().value_or(place().scratch.work_folder(launch.attempt));
+    shuffle::make_folders(work_folder_);
     has_work_folder_ = true;
     if (assignment().stage().kind == StageKind::map || !launch.sources) return run({});
     fetch_.emplace(place().shuffle, launch.sources, launch.task.index, work_folder_ + "/fetched",
@@ -71,14 +71,12 @@ class TaskAttempt final : public Attempt {
                  .plan = spec.plan,
                  .split = launch.split,
                  .segments = std::move(segments),
-                 .spill_folder = work_folder_ + "/spills",
+                 .spill_folder = work_folder_,
                  .output_path = prepare_output(),
                  .shipped_folder = provisions_.shipped_folder};
-    const bool reused = slot().job() == launch.task.job;
-    const process::Usage used_before = reused ? slot().measure().used : process::Usage{};
-    if (!reused) slot().start_job(launch.task.job, job_command());
+    if (slot().job() != launch.task.job) slot().start_job(launch.task.job, job_command());
     slot().send_task(std::move(task));
-    process_started(used_before);
+    process_started(slot().used_by_earlier_tasks());
   }
 
   [[nodiscard]] bool feeds_reducers() const {
@@ -147,8 +145,7 @@ class TaskAttempt final : public Attempt {
     } else if (ending != Ending::succeeded && ending != Ending::bad_input) {
       ending = Ending::failed;
     }
-    if (ending == Ending::succeeded && assignment().units.empty() &&
-        process::has_one_descendant(slot().keeper())) {
+    if (ending == Ending::succeeded && assignment().units.empty() && slot().may_keep_process()) {
       slot().drain_output();
       process_idle();
     }
@@ -192,7 +189,11 @@ class TaskAttempt final : public Attempt {
       draft().ending = Ending::abandoned;
       draft().error = fmt::format("its scratch folder {} was removed while it ran", work_folder_);
     }
-    place().scratch.discard(work_folder_);
+    if (report().ending == Ending::succeeded && is_as_new(work_folder_)) {
+      slot().leave_work_folder(work_folder_);
+    } else {
+      place().scratch.discard(work_folder_);
+    }
     const std::optional<OutputSpec>& output = assignment().spec().output;
     if (report().ending == Ending::succeeded || feeds_reducers() || !output) return;
     place().shuffle.disk.run([output = *output, attempt = report().attempt]() -> net::Callback {

@@ -81,6 +81,7 @@ Worker::Worker(net::Context& context, const TaskTrackerOptions& options, Identit
              .on_running = listeners_.on_news,
              .on_ended = [this] { next_advance_.start_within(0); }},
       last_words_(context.loop(), [this] { on_wound_down_(); }),
+      reports_(context.loop(), [this](const AttemptReport& ended) { courier_.report(ended); }),
       next_advance_(context.loop(), [this] { advance(); }),
       next_tick_(context.loop(), [this] { tick(); }),
       tick_s_(std::min(kLongestTickS, options.settings.recovery.worker_timeout_s / kTicksPerTimeout)) {
@@ -206,6 +207,7 @@ void Worker::cut_off() {
 
 void Worker::wind_down(net::Callback on_done) {
   on_wound_down_ = std::move(on_done);
+  reports_.flush();
   for (const auto& attempt : running_) {
     if (has_state(attempt)) attempt->stop(true);
   }
@@ -277,10 +279,11 @@ void Worker::tick() {
 
 void Worker::report(const AttemptReport& report) {
   if (!report.error.empty()) log_.warn("attempt {}: {}", report.attempt, report.error);
-  courier_.report(report);
+  reports_.add(report, on_wound_down_ ? 0 : waiting_.size());
 }
 
 Join Worker::begin_session() {
+  reports_.flush();
   states_.forget_keeps();
   Join join{.offer = offer_,
             .disk_intact = scratch_.was_intact(),

@@ -9,6 +9,7 @@
 #include "common/logging/logger.h"
 #include "tasktracker/agent/attempt.h"
 #include "tasktracker/agent/log_courier.h"
+#include "tasktracker/agent/report_batch.h"
 #include "tasktracker/agent/state_copy.h"
 #include "tasktracker/shuffle/server.h"
 
@@ -86,6 +87,7 @@ class Worker {
   std::map<AttemptId, StateCopy> copies_;
   net::Callback on_wound_down_;  ///< Null until it winds down.
   net::Timer last_words_;
+  ReportBatch reports_;
   net::Timer next_advance_;
   net::Timer next_tick_;
   double tick_s_;

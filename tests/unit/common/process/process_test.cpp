@@ -11,6 +11,7 @@
 #include "common/process/exit_status.h"
 #include "common/process/spawn.h"
 #include "common/process/tree.h"
+#include "common/process/usage.h"
 #include "tests/support/temp_folder.h"
 
 namespace formic::process {
@@ -119,18 +120,21 @@ TEST_F(Spawn, NamesTheCauseOfEachFailureToStart) {
 TEST_F(Spawn, KillsWholeTreesButSparesThoseNamed) {
   adopt_orphans();
   const pid_t spared = start_until_ready("echo; exec sleep 60");
-  EXPECT_TRUE(has_one_descendant(::getpid()));
+  const OnlyChild only(::getpid());
+  EXPECT_TRUE(only.measure());
   const pid_t parent = start_until_ready("setsid sleep 60 & sleep 60 & echo; wait");
-  EXPECT_FALSE(has_one_descendant(::getpid()));
+  EXPECT_FALSE(only.measure());
   EXPECT_EQ(descendants(parent).size(), 2);
 
   kill_children(std::array{spared});
   EXPECT_THAT(descendants(::getpid()), testing::ElementsAre(spared));
+  EXPECT_TRUE(only.measure());
   kill_children();
   EXPECT_THAT(descendants(::getpid()), testing::IsEmpty());
+  EXPECT_FALSE(only.measure());
 
   start_until_ready("sleep 60 & echo; wait");
-  EXPECT_FALSE(has_one_descendant(::getpid()));
+  EXPECT_FALSE(OnlyChild(::getpid()).measure());
   kill_children();
 }
 

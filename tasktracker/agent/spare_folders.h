@@ -1,0 +1,21 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+// Making and removing a folder costs ten times as much as renaming one, and on some disks waits for the
+// device. So an attempt's folder that it left untouched goes to the next attempt of its slot.
+namespace formic::agent {
+
+/// Whether it is an empty folder with the usual permissions.
+bool is_as_new(const std::string& path);
+
+/// Sees to it that the folder exists, if it can by renaming the spare of the keeper's slot. Throws Error.
+void provide_folder(const std::string& path, pid_t keeper);
+
+/// Makes it the spare, which lies in the same parent and is removed with that. False, with the folder left
+/// where it is, unless it is as new.
+bool recycle_folder(const std::string& path, pid_t keeper);
+
+}  // namespace formic::agent
