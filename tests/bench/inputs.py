@@ -14,6 +14,24 @@ DATA = Path(os.environ.get("FORMIC_BENCH_DIR", ROOT / "build" / "bench")).resolv
 WORDS_PER_BLOCK = 100_000
 
 
+def shared(name: str) -> Path:
+    path = SHARED_BENCH / name
+    if not path.exists():
+        raise FileNotFoundError(
+            f"{SHARED_BENCH} has no {name}; set FORMIC_SHARED to the folder that holds bench/"
+        )
+    return path
+
+
+def warmed(path: Path) -> Path:
+    subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
+    return path
+
+
+def label(work: str, path: Path) -> str:
+    return f"{work}, {path.stat().st_size / 1e6:,.0f} MB"
+
+
 def cached(name: str, make: Callable[[Path], object]) -> Path:
     path = DATA / name
     if not path.exists():
@@ -25,7 +43,7 @@ def cached(name: str, make: Callable[[Path], object]) -> Path:
 
 def generated(kind: str, megabytes: int) -> Path:
     """`text` is copies of an English dictionary; `records` is 100-byte lines with random keys."""
-    command = [str(SHARED_BENCH / "make-input"), kind, str(megabytes)]
+    command = [str(shared("make-input")), kind, str(megabytes)]
     return cached(f"{kind}-{megabytes}.txt", lambda path: subprocess.run([*command, path], check=True))
 
 

@@ -1,20 +1,27 @@
 """Times Formic and its peers in turn, and checks that they agree."""
 
-import hashlib
 import os
 import shutil
 import statistics
 import subprocess
 import time
-import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from inputs import DATA
+from results import Figure, Ratio
 
 WORK = DATA / f"work-{os.getpid()}"
+TEMPORARY = WORK / "tmp"
 CORES = len(os.sched_getaffinity(0))
+# With no cluster named and an empty state folder, Formic starts a cluster of its own.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "FORMIC_CLUSTER"} | {
+    "LC_ALL": "C",
+    "TMPDIR": str(TEMPORARY),
+    "XDG_STATE_HOME": str(WORK / "state"),
+    "XDG_CACHE_HOME": str(WORK / "cache"),
+}
 
 
 class BenchError(Exception):
@@ -30,30 +37,43 @@ class Contender:
 
 
 @dataclass(frozen=True)
-class Figure:
-    row: str
-    measured: str
-    target: str
-    met: bool
+class Settings:
+    formic: Path
+    scale: float
+    runs: int
+
+    def scaled(self, amount: int) -> int:
+        return max(1, round(amount * self.scale))
+
+    def job(self, *arguments: str | Path, name: str = "Formic") -> Contender:
+        return Contender(name, [self.formic, "run", *arguments, "-o", "out"], "out")
+
+
+@dataclass(frozen=True)
+class Times:
+    name: str
+    seconds: Sequence[float]
+
+    @property
+    def median_s(self) -> float:
+        return statistics.median(self.seconds)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.median_s:.3g} s ({min(self.seconds):.3g} to {max(self.seconds):.3g})"
 
 
 def execute(contender: Contender) -> float:
     """Runs it from a clean start, and returns the seconds that the whole process took."""
     discard(contender)
-    # With no cluster named and an empty state folder, Formic starts a cluster of its own.
-    environment = {name: value for name, value in os.environ.items() if name != "FORMIC_CLUSTER"}
-    environment |= {
-        "LC_ALL": "C",
-        "XDG_STATE_HOME": str(WORK / "state"),
-        "XDG_CACHE_HOME": str(WORK / "cache"),
-    }
+    shutil.rmtree(TEMPORARY, ignore_errors=True)
+    TEMPORARY.mkdir()
     os.sync()  # Nobody pays for writing out what the one before left in the page cache.
     with (WORK / "stdout").open("wb") as stdout:
         start = time.perf_counter()
         result = subprocess.run(
             contender.command,
             cwd=WORK,
-            env=environment,
+            env=ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=subprocess.PIPE,
@@ -70,57 +90,40 @@ def discard(contender: Contender) -> None:
     (WORK / contender.output).unlink(missing_ok=True)
 
 
-def files_of(path: Path) -> list[Path]:
-    return sorted(path.glob("part-*")) if path.is_dir() else [path]
-
-
-def lines_of(path: Path) -> Iterator[bytes]:
-    for file in files_of(path):
-        with file.open("rb", buffering=1 << 20) as stream:
-            yield from stream
-
-
-def in_any_order(lines: Iterable[bytes]) -> int:
-    """A checksum of lines that does not depend on their order."""
-    return sum(map(zlib.crc32, lines))
-
-
-def in_order(path: Path) -> str:
-    digest = hashlib.sha256()
-    for file in files_of(path):
-        with file.open("rb") as stream:
-            while block := stream.read(1 << 20):
-                digest.update(block)
-    return digest.hexdigest()
-
-
-def race(
-    row: str,
-    ours: Contender,
-    goals: Sequence[tuple[Contender, float]],
+def take_turns(
+    contenders: Sequence[Contender],
     answer: Callable[[Path], object],
     runs: int,
-) -> list[Figure]:
-    """One figure for each peer: its median time over Formic's, against the goal for that ratio."""
-    contenders = [ours, *(peer for peer, _ in goals)]
+    timer: Callable[[Contender], float] = execute,
+) -> list[Times]:
+    """The times of each. Their last answers must agree."""
     seconds: dict[str, list[float]] = {contender.name: [] for contender in contenders}
     answers = {}
     for run in range(runs):
         for contender in contenders:
-            seconds[contender.name].append(execute(contender))
+            seconds[contender.name].append(timer(contender))
             if run == runs - 1:
                 answers[contender.name] = answer(WORK / contender.output)
             discard(contender)
     if len(set(answers.values())) != 1:
-        raise BenchError(f"{row}: the answers differ: {answers}")
+        raise BenchError(f"the answers differ: {answers}")
+    return [Times(name, times) for name, times in seconds.items()]
 
-    def describe(name: str) -> str:
-        times = seconds[name]
-        return f"{name} {statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f})"
 
+def race(
+    work: str,
+    ours: Contender,
+    goals: Sequence[tuple[Contender, float | None]],
+    answer: Callable[[Path], object],
+    runs: int,
+) -> list[Figure]:
+    """One figure for each peer: its median time over Formic's, against the goal for that ratio."""
+    formic, *peers = take_turns([ours, *(peer for peer, _ in goals)], answer, runs)
     figures = []
-    for peer, goal in goals:
-        ratio = statistics.median(seconds[peer.name]) / statistics.median(seconds[ours.name])
-        measured = f"{ratio:.2f}x: {describe(ours.name)}, {describe(peer.name)}"
-        figures.append(Figure(row, measured, f"{goal:g}x", ratio >= goal))
+    for peer, (_, goal) in zip(peers, goals, strict=True):
+        ratio = peer.median_s / formic.median_s
+        target, met = (f"{goal:g}x", ratio >= goal) if goal else ("", True)
+        figures.append(
+            Figure(work, f"{ratio:.2f}x: {formic}, {peer}", target, met, Ratio(peer.name, ratio, goal))
+        )
     return figures

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures Formic beside its peers; docs/performance.md has the method.
+"""Measures Formic beside its peers, and at scale; docs/performance.md has the method.
 
 Exits 1 if a command fails, the answers differ or a target is missed.
 """
@@ -8,11 +8,45 @@ import argparse
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from inputs import DATA, ROOT, SHARED_BENCH
-from measure import CORES, WORK, BenchError
-from rows import ROWS, Settings
+import chart
+import growth_rows
+import results
+import scale_rows
+import soak_row
+import speed_rows
+from inputs import DATA, ROOT
+from measure import CORES, WORK, BenchError, Settings
+
+ROWS: dict[str, Callable[[Settings], list[results.Figure]]] = {
+    "wordcount": speed_rows.wordcount,
+    "distinct": speed_rows.distinct,
+    "non-latin": speed_rows.non_latin,
+    "sort": speed_rows.sort,
+    "streaming": speed_rows.streaming,
+    "tiny": speed_rows.tiny,
+    "commands": speed_rows.commands,
+    "empty": speed_rows.empty,
+    "tenfold-wordcount": growth_rows.tenfold_wordcount,
+    "tenfold-sort": growth_rows.tenfold_sort,
+    "two-workers": growth_rows.two_workers,
+    "one-kill": growth_rows.one_kill,
+    "memory": growth_rows.memory,
+    "stand-ins": scale_rows.stand_ins,
+    "real-workers": scale_rows.real_workers,
+    "soak": soak_row.soak,
+}
+
+
+def keep(row: str, figures: list[results.Figure], scale: float) -> None:
+    """Replaces the row among the earlier results of this scale, and draws them all."""
+    path = DATA / f"results-{scale:g}.json"
+    kept = results.load(path) | {row: figures}
+    results.save(kept, path)
+    if picture := chart.draw(figure for name in ROWS for figure in kept.get(name, [])):
+        (DATA / f"results-{scale:g}.svg").write_text(picture)
 
 
 def main() -> int:
@@ -26,18 +60,20 @@ def main() -> int:
         parser.error(f"there is no row {unknown[0]}; choose from {', '.join(ROWS)}")
     if arguments.runs < 1 or arguments.scale <= 0:
         parser.error("--runs and --scale must be above 0")
-    if not (SHARED_BENCH / "make-input").exists():
-        parser.error(f"{SHARED_BENCH} has no make-input; set FORMIC_SHARED to the folder that holds bench/")
 
     settings = Settings(arguments.formic.resolve(), arguments.scale, arguments.runs)
-    print(f"{CORES} cores, median of {settings.runs}, data in {DATA}", file=sys.stderr)
+    print(f"{CORES} cores, median of {settings.runs}, data and results in {DATA}", file=sys.stderr)
     all_met = True
     WORK.mkdir(parents=True, exist_ok=True)
     try:
         for row in arguments.rows or ROWS:
-            for figure in ROWS[row](settings):
-                verdict = "met" if figure.met else "MISSED"
-                print(f"{figure.row:<36} {figure.measured}; target {figure.target}: {verdict}", flush=True)
+            figures = ROWS[row](settings)
+            keep(row, figures, settings.scale)
+            for figure in figures:
+                verdict = (
+                    f"; target {figure.target}: {'met' if figure.met else 'MISSED'}" if figure.target else ""
+                )
+                print(f"{figure.work:<36} {figure.measured}{verdict}", flush=True)
                 all_met &= figure.met
     except (BenchError, subprocess.CalledProcessError, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
