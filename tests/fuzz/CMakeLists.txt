@@ -25,15 +25,16 @@ if(FORMIC_FUZZ)
   add_custom_target(fuzzers)
   add_library(formic_fuzz_scratch STATIC ../support/temp_folder.cpp)
   target_link_libraries(formic_fuzz_scratch PUBLIC formic_base)
-  # The generated schemas too need what cursor.h does for Clang.
-  target_compile_options(formic_wire PRIVATE -include ${PROJECT_SOURCE_DIR}/common/wire/cursor.h)
 else()
   formic_test(fuzz_test ${CMAKE_CURRENT_SOURCE_DIR})
   # The entry is unused here, but is compiled so that the linter sees it.
   target_compile_definitions(fuzz_test PRIVATE FORMIC_FUZZ_TARGET=traces)
 endif()
 
-formic_fuzz_target(messages LINK formic_wire CapnProto::capnp)
+formic_fuzz_target(messages
+  SOURCES common/transfer/protocol.cpp
+  LINK formic_wire CapnProto::capnp
+  LIBRARIES formic_transfer)
 
 formic_fuzz_target(s3_replies
   SOURCES common/s3/escaping.cpp common/s3/replies.cpp
@@ -62,3 +63,14 @@ formic_fuzz_target(streaming_options
 formic_fuzz_target(traces
   SOURCES jobtracker/policy/planner/matrix_file.cpp jobtracker/sim/traces.cpp
   LIBRARIES formic_sim)
+
+if(FORMIC_FUZZ)
+  set(CAPNPC_SRC_PREFIX ${PROJECT_SOURCE_DIR}/common/transfer)
+  capnp_generate_cpp(schema_sources schema_headers ${CAPNPC_SRC_PREFIX}/transfer.capnp)
+  target_sources(fuzz_messages PRIVATE ${schema_sources} ${schema_headers})
+  target_include_directories(fuzz_messages SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  # The generated schemas too need what shape.h does for Clang.
+  foreach(target formic_wire fuzz_messages)
+    target_compile_options(${target} PRIVATE -include ${PROJECT_SOURCE_DIR}/common/wire/shape.h)
+  endforeach()
+endif()

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "common/base/text.h"
 #include "common/model/records.h"
+#include "common/transfer/protocol.h"
 #include "common/wire/checks.h"
 #include "common/wire/packets.h"
 #include "common/wire/task_channel.h"
@@ -16,10 +18,30 @@
 namespace formic::fuzz {
 namespace {
 
+bool is_file_name(std::string_view name) {
+  return !name.empty() && name != ".." && name.find('/') == std::string_view::npos &&
+         name.find('\0') == std::string_view::npos;
+}
+
+void check_shipped(const Program& program) {
+  if (transfer::problem_with_names(program)) return;
+  for (const ShippedFile& file : transfer::shipped_files(program)) {
+    require(is_file_name(file.hash) && std::ranges::all_of(split(file.name, '/'), is_file_name),
+            "a shipped file stays in its folder");
+  }
+  for (const ShippedFile& outer : program.files) {
+    const auto is_within = [&](const ShippedFile& file) {
+      return (file.name + "/").starts_with(outer.name + "/");
+    };
+    require(std::ranges::count_if(program.files, is_within) == 1, "no shipped file lies in another");
+  }
+}
+
 /// What the receiver does before it believes the value.
 void check(const auto& /*value*/) {}
 
 void check(const Submission& submission) {
+  check_shipped(submission.spec.program);
   if (wire::problem_with(submission)) return;
   const auto fits = [](const std::string& text) { return text.find('\0') == std::string::npos; };
   const Program& program = submission.spec.program;
@@ -49,9 +71,8 @@ void check(const wire::Inbound& packet) {
   const auto* hello = std::get_if<wire::Hello>(&packet);
   if (hello == nullptr) return;
   for (const AttemptReport& report : hello->join.finished) check(report);
-  const std::string& name = hello->join.offer.name;
-  const bool is_file_name = !name.empty() && name != ".." && name.find('/') == std::string::npos;
-  require(wire::problem_with(hello->join.offer) || is_file_name, "a worker's name can be a file's");
+  const WorkerOffer& offer = hello->join.offer;
+  require(wire::problem_with(offer) || is_file_name(offer.name), "a worker's name can be a file's");
 }
 
 template <class Value>
@@ -88,6 +109,42 @@ bool read_stream(std::string_view bytes, const test::TempFolder& scratch) {
   return false;
 }
 
+template <auto unpack>
+auto read_transfer_frame(std::string_view frame) {
+  auto message = unless_refused([&] { return unpack(frame); });
+  if (message) {
+    const std::string bytes = transfer::pack(*message);
+    require(transfer::pack(unpack(bytes)) == bytes, "a transfer message comes back from its bytes");
+  }
+  return message;
+}
+
+bool read_transfer_call(std::string_view frame, const test::TempFolder& /*scratch*/) {
+  const auto call = read_transfer_frame<transfer::unpack_call>(frame);
+  if (!call) return false;
+  const auto check_request = [](const auto& request) {
+    if constexpr (requires { request.hash; }) require(is_file_name(request.hash), "a hash can name a file");
+    if constexpr (requires { request.name; })
+      require(is_file_name(request.name), "a log stays in its folder");
+    if constexpr (requires { request.worker; })
+      require(is_file_name(request.worker), "a worker can name a log");
+    if constexpr (requires { request.offset; }) {
+      require(request.offset <= INT64_MAX - transfer::kMaxCallBytes, "a piece ends where a file can");
+    }
+  };
+  std::visit(check_request, call->request);
+  return true;
+}
+
+bool read_transfer_answer(std::string_view frame, const test::TempFolder& /*scratch*/) {
+  return read_transfer_frame<transfer::unpack_answer>(frame).has_value();
+}
+
+template <class Message>
+std::vector<std::string> packed(const auto&... parts) {
+  return {transfer::pack(Message{1, parts})...};
+}
+
 /// Enough to hold most kinds of each message. A fuzzer seldom makes a list or a struct from nothing.
 template <class Schema>
 std::vector<std::string> invented(std::uint64_t count, std::string (*wrap)(const std::string& message)) {
@@ -111,13 +168,15 @@ std::string as_two_frames(const std::string& message) {
 }
 
 /// With some that pass the checks, as invented ones do not.
-std::vector<std::string> inbound_seeds() {
+std::vector<std::string> inbound_seeds(const std::string& hash) {
   std::vector<std::string> seeds = invented<wire::schema::Inbound>(120, as_packet);
   const JobSpec spec{.program = {.argv = {"echo", "{}"}, .folder = "/home", .environment = {"A=b"}},
                      .stages = {{.task_count = 2, .labels = {"gpu"}}},
                      .output = OutputSpec{"/out", "/staging"},
                      .state = StateSpec{"/seed", "/keep"}};
-  const Submission submission{.spec = spec, .inputs = {"a", "b"}, .indexes = {1, 2}};
+  Submission submission{.spec = spec, .inputs = {"a", "b"}, .indexes = {1, 2}};
+  submission.spec.program.image = ShippedFile{"job", hash};
+  submission.spec.program.files = {{"a/b", hash}, {"a.b", hash}, {"a/c/.d", hash}};
   seeds.push_back(wire::pack<wire::Inbound>(wire::Call{1, submission}));
   seeds.push_back(wire::pack<wire::Inbound>(wire::Hello{.join = {.offer = {.name = "a", .labels = {"b"}}}}));
   return seeds;
@@ -127,14 +186,23 @@ std::vector<std::string> inbound_seeds() {
 
 Target messages(const test::TempFolder& /*scratch*/) {
   namespace schema = wire::schema;
+  const std::string hash(64, 'a');
   return {
-      {read_packet<wire::Inbound>, inbound_seeds()},
+      {read_packet<wire::Inbound>, inbound_seeds(hash)},
       {read_packet<wire::Outbound>, invented<schema::Outbound>(80, as_packet)},
       {read_value<Order>, invented<schema::Order>(40, bare)},
       {read_value<AttemptReport>, invented<schema::AttemptReport>(2, bare)},
       {read_value<Record>, invented<schema::Record>(30, bare)},
       {read_stream<wire::TaskChannel>, invented<schema::TaskOrder>(6, as_two_frames)},
       {read_stream<wire::ParentChannel>, invented<schema::TaskAnswer>(8, as_two_frames)},
+      {read_transfer_call,
+       packed<transfer::Call>(transfer::Ping{}, transfer::FindFile{hash}, transfer::PutPiece{1, 2, "bytes"},
+                              transfer::KeepFile{1, hash}, transfer::GetPiece{hash, 2},
+                              transfer::AppendLog{1, "w", 2, 3, "frames"}, transfer::ListLogs{1},
+                              transfer::ReadLog{1, "w.log", 2})},
+      {read_transfer_answer,
+       packed<transfer::Answer>(transfer::Refused{"no"}, transfer::Busy{}, transfer::Done{},
+                                transfer::Piece{"bytes"}, transfer::LogList{{{"a.log", 1}, {"b.log", 2}}})},
   };
 }
 
