@@ -5,7 +5,7 @@
 namespace formic::link {
 
 void Outbox::acknowledge(std::uint64_t count, double now_s) {
-  if (count <= acknowledged_ || count - acknowledged_ > items_.size()) return;
+  if (!is_news(count)) return;
   for (; acknowledged_ < count; ++acknowledged_) {
     if (sent_ > 0) {
       --sent_;
@@ -18,7 +18,7 @@ void Outbox::acknowledge(std::uint64_t count, double now_s) {
 }
 
 void Outbox::await_acknowledgement(double now_s) {
-  resend_at_s_ = now_s + resend_delay_s_ + pace_.transit_s(sent_bytes_);
+  resend_at_s_ = now_s + std::max(resend_delay_s_, least_resend_s_) + pace_.transit_s(sent_bytes_);
 }
 
 bool Outbox::can_send() const {

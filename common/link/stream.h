@@ -42,6 +42,14 @@ class Outbox {
 
   /// The first `count` items of the stream have arrived. A count that is stale or impossible is ignored.
   void acknowledge(std::uint64_t count, double now_s);
+  /// Whether acknowledge would take the count.
+  [[nodiscard]] bool is_news(std::uint64_t count) const {
+    return count > acknowledged_ && count - acknowledged_ <= items_.size();
+  }
+
+  /// From the next send or acknowledgement on, it waits at least so long before it sends again. Repeats would
+  /// only add to the backlog of a peer that is slow.
+  void be_patient(double least_resend_s) { least_resend_s_ = least_resend_s; }
 
   /// The items to send now, which may be none.
   [[nodiscard]] wire::Batch take(double now_s);
@@ -64,6 +72,7 @@ class Outbox {
   std::size_t sent_ = 0;            ///< Of `items_`.
   std::size_t sent_bytes_ = 0;
   double resend_delay_s_ = pace_.first_resend_s;
+  double least_resend_s_ = 0;
   double resend_at_s_ = 0;
 };
 

@@ -15,6 +15,8 @@ namespace formic::link {
 namespace {
 
 constexpr double kTicksPerTimeout = 20;
+/// Over all sessions. With thousands, an acknowledgement that seems lost is only waiting its turn to be read.
+constexpr double kMostResendsPerS = 500;
 
 using access::Role;
 
@@ -330,6 +332,7 @@ class TrackerLink::State {
   }
 
   void send(Session& session) {
+    session.orders.be_patient(static_cast<double>(sessions_.size()) / kMostResendsPerS);
     wire::ToWorker packet{session.id, session.heard_s, session.orders.take(loop_.now_s())};
     packet.orders.acknowledged = session.stored_reports;
     send(session.peer, std::move(packet));

@@ -17,6 +17,10 @@ namespace {
 constexpr double kLeaseShare = 0.8;
 constexpr double kHeartbeatsPerTimeout = 4;
 constexpr double kTriesPerHeartbeat = 4;
+/// However slow the JobTracker is, a heartbeat that it does not answer is sent so often within its timeout.
+constexpr double kLeastTriesPerTimeout = 8;
+/// Nothing is sent again sooner than this many times as long as the JobTracker last took to answer.
+constexpr double kRoundTripsOfPatience = 3;
 
 }  // namespace
 
@@ -102,7 +106,8 @@ class WorkerLink::State {
       beat_timer_.start_in(retry_s_ + pace_.transit_s(hello.size()));
       outward_.pass(hello);
     } else {
-      beat_timer_.start_in(retry_s_);
+      const double longest_s = options_.recovery.worker_timeout_s / kLeastTriesPerTimeout;
+      beat_timer_.start_in(std::max(retry_s_, std::min(patience_s_, longest_s)));
       send(true);
     }
   }
@@ -165,7 +170,12 @@ class WorkerLink::State {
                 join_.running.size(), join_.finished.size(), join_.outputs.size());
       join_ = {};
     }
-    if (unanswered_since_s_ && news.heard_s >= *unanswered_since_s_) {
+    const bool answers_beat = unanswered_since_s_ && news.heard_s >= *unanswered_since_s_;
+    if (answers_beat || reports_.is_news(news.orders.acknowledged)) {
+      patience_s_ = kRoundTripsOfPatience * (now_s - news.heard_s);
+      reports_.be_patient(patience_s_);
+    }
+    if (answers_beat) {
       unanswered_since_s_.reset();
       beat_timer_.start_in(has_news_ ? 0 : heartbeat_s_);
     }
@@ -218,6 +228,7 @@ class WorkerLink::State {
   bool has_news_ = false;
   bool met_other_server_ = false;
   double retry_s_ = 0;
+  double patience_s_ = 0;
   double lease_end_s_ = 0;
 
   net::Timer beat_timer_{loop_, [this] { beat(); }};

@@ -69,6 +69,15 @@ TEST(Stream, WhatIsUnderWayIsBounded) {
   EXPECT_EQ(outbox.take(1).items.size(), 2U);
 }
 
+TEST(Stream, ASlowPeerIsNotFloodedWithRepeats) {
+  Outbox outbox;
+  outbox.be_patient(3);
+  outbox.push("item");
+  EXPECT_EQ(outbox.take(0).items.size(), 1U);
+  EXPECT_TRUE(outbox.take(2.9).items.empty());
+  EXPECT_EQ(outbox.take(3.1).items.size(), 1U);
+}
+
 /// Both ends of one worker's link on one loop, and what each has heard.
 struct Ends {
   void start_tracker(double timeout_s = 60) {
