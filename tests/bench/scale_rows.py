@@ -28,12 +28,10 @@ MEMORY_LIMIT_MIB = 1024
 
 
 @contextmanager
-def running(*command: str | Path) -> Iterator[int]:
+def running(*command: str | Path) -> Iterator[subprocess.Popen[bytes]]:
     with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.DEVNULL) as process:
         try:
-            yield process.pid
-            if process.poll() is not None:
-                raise BenchError(f"{command[0]} ended with status {process.returncode}")
+            yield process
         finally:
             process.terminate()
 
@@ -46,11 +44,12 @@ def serve_stand_ins(settings: Settings, workers: int, tasks: int) -> Figure:
     cluster = Cluster(settings.formic)
     shutil.rmtree(FOLDER, ignore_errors=True)
     with ExitStack() as stack:
-        pid = stack.enter_context(running(settings.formic, "jobtracker"))
+        pid = stack.enter_context(running(settings.formic, "jobtracker")).pid
         workers_up(cluster)  # Waits for the JobTracker.
+        crowds = []
         for first in range(0, workers, STAND_INS_PER_PROCESS):
             count = min(STAND_INS_PER_PROCESS, workers - first)
-            stack.enter_context(running(STAND_INS, FOLDER, str(first), str(count)))
+            crowds.append(stack.enter_context(running(STAND_INS, FOLDER, str(first), str(count))))
         deadline = time.monotonic() + JOIN_PATIENCE_S
         while workers_up(cluster) < workers:
             if time.monotonic() > deadline:
@@ -59,9 +58,15 @@ def serve_stand_ins(settings: Settings, workers: int, tasks: int) -> Figure:
         joined_cpu_s = processes.cpu_s(pid)
         time.sleep(HOLD_S)
         held_cpu_s, held_mib = processes.cpu_s(pid), processes.peak_mib(pid)
-        job = json.loads(cluster.tell("submit", "--array", f"1-{tasks}", "--wait", "--json", "--", "true"))
+        cluster.tell("submit", "--array", f"1-{tasks}", "--", "true")
+        waiter = stack.enter_context(running(settings.formic, "wait", "last"))
+        while waiter.poll() is None:
+            if any(crowd.poll() is not None for crowd in crowds):
+                raise BenchError(f"some of {workers} stand-ins were refused or cut off")
+            time.sleep(0.05)
         task_us = (processes.cpu_s(pid) - held_cpu_s) / tasks * 1e6
         peak_mib, losses = processes.peak_mib(pid), cluster.losses()
+        job = cluster.ask("job", "last")
     if job["attempts"]["succeeded"] != tasks:
         raise BenchError(f"{tasks} tasks had these attempts: {job['attempts']}")
     heartbeat_us = (held_cpu_s - joined_cpu_s) / (workers * HOLD_S / HEARTBEAT_S) * 1e6
