@@ -16,6 +16,7 @@
 #include "common/base/error.h"
 #include "common/base/file.h"
 #include "common/config/settings_file.h"
+#include "common/storage/local_paths.h"
 #include "common/storage/output_store.h"
 #include "jobtracker/policy/registry.h"
 #include "tasktracker/agent/scratch_admin.h"
@@ -37,12 +38,6 @@ std::string state_home() {
 }
 
 std::string temporary_marker(const StateFolder& folder) { return folder.root() + "/temporary"; }
-
-void create_folders(const std::string& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  if (error) throw Error(fmt::format("cannot create {}: {}", path, error.message()));
-}
 
 bool is_in_memory(const std::string& path) {
   struct statfs disk {};
@@ -77,7 +72,7 @@ StateFolder default_folder() { return StateFolder(state_home() + "/default"); }
 
 StateFolder new_temporary_folder() {
   const std::string parent = state_home() + "/temporary";
-  create_folders(parent);
+  storage::create_folders(parent);
   std::string root = fmt::format("{}/{}-XXXXXX", parent, std::time(nullptr));
   if (::mkdtemp(root.data()) == nullptr) throw_errno("create a folder in", parent);
   StateFolder folder(root);

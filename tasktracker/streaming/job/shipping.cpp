@@ -1,6 +1,5 @@
 #include "tasktracker/streaming/job/shipping.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -9,9 +8,8 @@
 #include <filesystem>
 #include <utility>
 
-#include "common/base/file.h"
+#include "common/base/error.h"
 #include "common/base/text.h"
-#include "common/storage/local_paths.h"
 #include "tasktracker/streaming/job/errors.h"
 
 namespace formic::streaming {
@@ -95,24 +93,6 @@ bool names_a_file_here(const std::string& command) {
     std::error_code missing;
     return !word.starts_with('/') && fs::is_regular_file(word, missing);
   });
-}
-
-void link_shipped_files(const std::string& shipped_folder, const std::string& task_folder) {
-  if (shipped_folder.empty()) return;
-  for (const std::string& name : storage::names_in(shipped_folder)) {
-    const std::string link = storage::join_path(task_folder, name);
-    if (::symlink(storage::join_path(shipped_folder, name).c_str(), link.c_str()) != 0)
-      throw_errno("create", link);
-  }
-}
-
-void sync_tree(const std::string& path) {
-  if (storage::is_folder(path)) {
-    for (const std::string& name : storage::names_in(path)) sync_tree(storage::join_path(path, name));
-  } else if (!fs::is_regular_file(fs::symlink_status(path))) {
-    return;
-  }
-  File(path, O_RDONLY).sync();
 }
 
 }  // namespace formic::streaming

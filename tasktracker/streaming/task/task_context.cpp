@@ -1,5 +1,6 @@
 #include "tasktracker/streaming/task/task_context.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,10 +9,11 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "common/base/error.h"
+#include "common/base/file.h"
 #include "common/storage/local_paths.h"
 #include "common/storage/locations.h"
 #include "tasktracker/runtime/upload.h"
-#include "tasktracker/streaming/job/shipping.h"
 #include "tasktracker/streaming/task/environment.h"
 
 // Only the last stage's folders are committed. So a map that feeds reducers writes its side files in
@@ -27,6 +29,25 @@ std::string side_store(const std::string& staging) { return staging + "/side"; }
 /// Its parent must exist, so that a late attempt cannot bring a removed staging folder back.
 void create_folder(const std::string& path) {
   if (::mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) throw_errno("create", path);
+}
+
+/// `shipped_folder` is empty if the job ships nothing.
+void link_shipped_files(const std::string& shipped_folder, const std::string& task_folder) {
+  if (shipped_folder.empty()) return;
+  for (const std::string& name : storage::names_in(shipped_folder)) {
+    const std::string link = storage::join_path(task_folder, name);
+    if (::symlink(storage::join_path(shipped_folder, name).c_str(), link.c_str()) != 0)
+      throw_errno("create", link);
+  }
+}
+
+void sync_tree(const std::string& path) {
+  if (storage::is_folder(path)) {
+    for (const std::string& name : storage::names_in(path)) sync_tree(storage::join_path(path, name));
+  } else if (!fs::is_regular_file(fs::symlink_status(path))) {
+    return;
+  }
+  File(path, O_RDONLY).sync();
 }
 
 void adopt_side_files(const std::string& store, const std::string& output) {
