@@ -47,6 +47,15 @@ void move_contents(const std::string& from, const std::string& to) {
   }
 }
 
+/// The submitter made `result`, so its mode shows the umask that the mark is to have, in place of ours.
+void mark_success(const std::string& result) {
+  const File mark(result + "/_SUCCESS", O_WRONLY | O_CREAT);
+  struct stat folder {};
+  if (::stat(result.c_str(), &folder) != 0) throw_errno("inspect", result);
+  // A filesystem that has no modes may refuse, which is no reason to lose the output.
+  static_cast<void>(::fchmod(mark.fd(), folder.st_mode & DEFFILEMODE));
+}
+
 void publish(const std::string& result, const std::string& path) {
   if (::renameat2(AT_FDCWD, result.c_str(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) == 0) return;
   // NFS and Lustre lack the flag. A plain rename can replace nothing but an empty folder made this instant.
@@ -114,7 +123,7 @@ void commit_output(const OutputSpec& output, std::span<const AttemptId> winners)
     for (const AttemptId winner : winners) {
       move_contents(join_path(closed_folder(output), std::to_string(winner)), result);
     }
-    if (output.mark_success) File(result + "/_SUCCESS", O_WRONLY | O_CREAT).write("");
+    if (output.mark_success) mark_success(result);
     sync_folder(result);
     create_folders(parent_of_path(output.path));
     publish(result, output.path);

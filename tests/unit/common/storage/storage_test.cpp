@@ -282,6 +282,20 @@ TEST_F(Output, HoldsOnlyTheWinnersAndAppearsAtOnce) {
   EXPECT_THROW(create_attempt_folder(output, 4), Error);
 }
 
+TEST_F(Output, IsMarkedUnderTheUmaskOfItsSubmitter) {
+  const mode_t own = ::umask(0);
+  for (const auto& [submitter, daemon] : {std::pair<mode_t, mode_t>{077, 022}, {002, 077}}) {
+    ::umask(submitter);
+    const OutputSpec staged = stage_output(folder / std::to_string(submitter));
+    ::umask(daemon);
+    commit_output(staged, {});
+    struct stat mark {};
+    EXPECT_EQ(::stat((staged.path + "/_SUCCESS").c_str(), &mark), 0);
+    EXPECT_EQ(mark.st_mode & ALLPERMS, DEFFILEMODE & ~submitter);
+  }
+  ::umask(own);
+}
+
 TEST_F(Output, ReplacesNothingAndCanBeCommittedAgainAfterAFailure) {
   write(1, "part-00000", "kept");
   create_folders(output.path);
