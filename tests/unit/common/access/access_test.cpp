@@ -4,6 +4,7 @@
 #include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/net/keys.h"
+#include "tests/support/golden.h"
 #include "tests/support/temp_folder.h"
 
 namespace formic::access {
@@ -53,6 +54,33 @@ TEST(AccessFile, ADamagedOneIsRefusedWithoutShowingTheKey) {
     EXPECT_THAT([&] { read_pass(temp.write("file", each.first), Role::worker); },
                 ThrowsMessage<UsageError>(AllOf(HasSubstr(each.second), Not(HasSubstr("ddccbbaa")))));
   }
+}
+
+TEST(AccessFile, OfVersion1IsRead) {
+  const test::TempFolder temp;
+  const std::string golden = test::golden("access-file-v1.toml");
+  const Pass pass = read_pass(temp.write("old", golden), Role::client);
+  EXPECT_EQ(pass.name, "lab");
+  EXPECT_EQ(pass.address, (net::Address{"::1", 7070}));
+  EXPECT_EQ(pass.cluster_key, kServerKey);
+  EXPECT_EQ(pass.secret_key, kSecretKey);
+  write_pass(temp / "new", pass);
+  EXPECT_EQ(temp.read("new"), golden);
+}
+
+TEST(Roster, OfVersion1IsRead) {
+  const test::TempFolder temp;
+  const config::StateFolder folder(temp.path());
+  temp.write("access/keys.toml", test::golden("access-keys-v1.toml"));
+  temp.write("access/members.toml", test::golden("access-members-v1.toml"));
+  temp.write("access/address.toml", test::golden("access-address-v1.toml"));
+  EXPECT_THAT(own_keys(folder), testing::FieldsAre(kServerKey, kSecretKey));
+  EXPECT_THAT(members(folder),
+              testing::ElementsAre(testing::FieldsAre("lab", Role::worker, kServerKey, false),
+                                   testing::FieldsAre("ada", Role::client, kSecretKey, true)));
+  EXPECT_EQ(listening_address(folder), (net::Address{"127.0.0.1", 7070}));
+  revoke(folder, "ada");
+  EXPECT_EQ(temp.read("access/members.toml"), test::golden("access-members-v1.toml"));
 }
 
 TEST(Roster, KeepsItsPortAndGivesOthersAnAddressThatIsNoWildcard) {
