@@ -11,12 +11,10 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/process/exit_status.h"
 
 namespace formic::process {
 namespace {
-
-constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
 
 std::string in_folder(const Command& command, const std::string& path) {
   return command.folder.empty() || path.starts_with('/') ? path : command.folder + "/" + path;
@@ -28,8 +26,6 @@ mode_t type_of(const std::string& path) {
   return ::stat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
 }
 
-bool may_run(const std::string& path) { return ::access(path.c_str(), X_OK) == 0; }
-
 std::string_view search_path(const Command& command) {
   constexpr std::string_view kPrefix = "PATH=";
   for (const std::string_view entry : command.environment) {
@@ -38,7 +34,8 @@ std::string_view search_path(const Command& command) {
   return "/usr/local/bin:/usr/bin:/bin";
 }
 
-[[noreturn]] void refuse(std::string_view program, std::string_view cause, int shell_status = kCannotRun) {
+[[noreturn]] void refuse(std::string_view program, std::string_view cause,
+                         int shell_status = kCannotRunStatus) {
   throw StartError(fmt::format("cannot run {}: {}", program, cause), shell_status);
 }
 
@@ -74,9 +71,12 @@ void refuse_bad_first_line(const Command& command, const std::string& executable
 
 }  // namespace
 
+bool may_run(const std::string& path) { return ::access(path.c_str(), X_OK) == 0; }
+
 std::string find_executable(const Command& command) {
   if (!command.executable.empty()) return command.executable;
-  if (command.argv.empty() || command.argv[0].empty()) refuse("a command", "its name is empty", kNotFound);
+  if (command.argv.empty() || command.argv[0].empty())
+    refuse("a command", "its name is empty", kNotFoundStatus);
   const std::string& name = command.argv[0];
   if (name.find('/') != std::string::npos) return name;
 
@@ -96,7 +96,7 @@ std::string find_executable(const Command& command) {
   } else if (name.find(' ') != std::string::npos) {
     remedy = "; no shell splits it into words, so give them apart or use sh -c";
   }
-  refuse(name, "it is not in PATH" + remedy, kNotFound);
+  refuse(name, "it is not in PATH" + remedy, kNotFoundStatus);
 }
 
 void throw_start_error(const Command& command, const std::string& executable, int code) {
@@ -105,7 +105,7 @@ void throw_start_error(const Command& command, const std::string& executable, in
   }
   const std::string path = in_folder(command, executable);
   const mode_t type = type_of(path);
-  if (type == 0 && code == ENOENT) refuse(executable, "there is no such file", kNotFound);
+  if (type == 0 && code == ENOENT) refuse(executable, "there is no such file", kNotFoundStatus);
   if (type == S_IFDIR) refuse(executable, "it is a folder");
   if (type == S_IFREG && !may_run(path)) refuse(executable, "it is not executable; mend that with chmod +x");
   if (type == S_IFREG && (code == ENOENT || code == ENOEXEC || code == EACCES)) {

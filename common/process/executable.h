@@ -6,6 +6,9 @@
 
 namespace formic::process {
 
+/// Whether this user may run the file, or enter the folder.
+bool may_run(const std::string& path);
+
 /// The file that `command` runs, absolute or relative to its folder. Throws StartError if its PATH has none.
 std::string find_executable(const Command& command);
 

@@ -7,6 +7,11 @@
 
 namespace formic::process {
 
+/// As a shell gives it for a program that is there but does not start.
+inline constexpr int kCannotRunStatus = 126;
+/// As a shell gives it for a missing program, and the loader for a missing library.
+inline constexpr int kNotFoundStatus = 127;
+
 /// How a process ended.
 struct ExitStatus {
   int code = 0;    ///< What it gave to exit.

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "common/process/exit_status.h"
 #include "tasktracker/runtime/own_parameters.h"
 
 namespace formic::agent {
@@ -44,7 +45,7 @@ std::optional<std::string> Fitness::lack_of_command(const Assignment& assignment
   const Program& program = assignment.spec().program;
   if (auto lack = lack_of_folder(program)) return lack;
   const bool is_common = process::expand_arguments(program.argv, assignment.facts())[0] == program.argv[0];
-  if (exit_status != kNotFoundStatus || !is_common) return std::nullopt;
+  if (exit_status != process::kNotFoundStatus || !is_common) return std::nullopt;
   if (!joined_) return error;
   return fmt::format("{} {}; a command's program is not shipped, so install or share it there", who_, error);
 }

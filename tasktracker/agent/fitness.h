@@ -7,9 +7,6 @@
 
 namespace formic::agent {
 
-/// As a shell gives it for a missing program, and the loader for a missing library.
-inline constexpr int kNotFoundStatus = 127;
-
 /// Finds what a job needs and a worker cannot see. Each answer is the error of an Ending::unfit, or nothing.
 /// Calls look at the job's filesystems, and so may block. Any thread may make them.
 class Fitness {

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "common/base/overloaded.h"
+#include "common/process/exit_status.h"
 #include "common/storage/output_store.h"
 #include "tasktracker/agent/attempt.h"
 #include "tasktracker/agent/spare_folders.h"
@@ -163,7 +164,7 @@ class TaskAttempt final : public Attempt {
   }
 
   void judge(const process::ExitStatus& status) override {
-    if (is_away_from_home() && status.code == kNotFoundStatus && !slot().has_answered()) {
+    if (is_away_from_home() && status.code == process::kNotFoundStatus && !slot().has_answered()) {
       return fail_with_log(
           fmt::format("{} cannot start {}; install the libraries and programs that it needs there",
                       place().fitness.who(), program_name()),

@@ -18,14 +18,11 @@
 namespace formic::streaming {
 namespace {
 
-constexpr int kCannotRun = 126;
-constexpr int kNotFound = 127;
+using process::may_run;
 
 std::string in_folder(const Surroundings& surroundings, const std::string& path) {
   return path.starts_with('/') ? path : fmt::format("{}/{}", surroundings.folder, path);
 }
-
-bool may_run(const std::string& path) { return ::access(path.c_str(), X_OK) == 0; }
 
 /// Empty unless `path` is a readable file.
 std::optional<std::string> first_line_of(const std::string& path) {
@@ -69,7 +66,7 @@ std::string flaw_of(const std::string& word, bool is_program, const Surroundings
   const auto line = first_line_of(path);
   if (!line) return "";
   const bool has_interpreter = line->starts_with("#!");
-  const bool could_not_start = status == kCannotRun || status == kNotFound;
+  const bool could_not_start = status == process::kCannotRunStatus || status == process::kNotFoundStatus;
   if (could_not_start && is_program && !may_run(path)) {
     return fmt::format("{} is not executable; mend that with chmod +x", word);
   }
