@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -15,6 +14,7 @@
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
 #include "common/net/keys.h"
+#include "common/process/host.h"
 #include "common/process/spawn.h"
 #include "common/storage/output_store.h"
 
@@ -22,11 +22,6 @@ namespace formic::cli {
 namespace {
 
 constexpr std::size_t kTokenBytes = 16;
-
-std::uint64_t machine_memory_bytes() {
-  return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
-         static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
-}
 
 /// Requires a program that is a file.
 transfer::Parcel image_of(const Program& program) {
@@ -87,7 +82,8 @@ void JobRunner::make_room(const StageSpec& stage) {
   std::uint64_t count = std::uint64_t{group.count} * group.slots / std::max(group.slots, stage.need.slots);
   group.slots = std::max(group.slots, stage.need.slots);
   // Each worker offers all of the machine's memory.
-  if (stage.need.memory_bytes > 0) count = std::min(count, machine_memory_bytes() / stage.need.memory_bytes);
+  if (stage.need.memory_bytes > 0)
+    count = std::min(count, process::physical_memory_bytes() / stage.need.memory_bytes);
   // Nothing tells how many GPUs there are, but the user takes one task's worth for granted.
   if (!Resources{.counted = group.counted}.holds_counted(stage.need)) {
     group.counted = stage.need.counted;

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -57,6 +58,11 @@ DiskCounters parse_disk(std::string_view text, dev_t device) {
     if (disk.reads + disk.writes > most_used.reads + most_used.writes) most_used = disk;
   }
   return most_used;
+}
+
+std::uint64_t physical_memory_bytes() {
+  return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
+         static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
 }
 
 std::vector<std::uint32_t> usable_cores() {

@@ -38,6 +38,9 @@ MemoryFigures parse_memory(std::string_view text);
 /// /proc/diskstats. For a filesystem that names no disk, as overlays and Btrfs do, it is the most used one.
 DiskCounters parse_disk(std::string_view text, dev_t device);
 
+/// All of the machine's, whatever limits this process has.
+std::uint64_t physical_memory_bytes();
+
 /// Those that this process may run on, in rising order.
 std::vector<std::uint32_t> usable_cores();
 

@@ -114,7 +114,7 @@ std::vector<std::uint32_t> cores_of(const TaskTrackerOptions& options) {
 
 WorkerOffer make_offer(const TaskTrackerOptions& options, Incarnation incarnation, const Scratch& scratch) {
   const WorkerGroup& group = options.group;
-  const auto host_bytes = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  const std::uint64_t host_bytes = process::physical_memory_bytes();
   const Machine machine =
       group.speed > 0 && group.bandwidth_bytes_per_s > 0 ? Machine{} : measure_machine(options);
   const auto given_or = [](auto given, auto measured) {
