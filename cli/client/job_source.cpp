@@ -47,6 +47,10 @@ JobId job_from(const Arguments& arguments) {
   return job;
 }
 
+void throw_cluster_stopped(JobId job) {
+  throw Error(fmt::format("the cluster has stopped; job {} goes on after `formic cluster up`", job));
+}
+
 JobSource::JobSource(const config::StateFolder& folder) : folder_(folder) {
   if (is_remote(folder) || is_running(folder)) connection_.emplace(folder);
 }

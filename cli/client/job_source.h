@@ -15,6 +15,9 @@ Positional job_positional();
 /// Its value; kLastJob for `last`.
 JobId job_from(const Arguments& arguments);
 
+/// For a verb that would wait for a job whose cluster is down.
+[[noreturn]] void throw_cluster_stopped(JobId job);
+
 /// What is known of a cluster's jobs: from its JobTracker, or from its journal once it has stopped.
 class JobSource {
  public:

@@ -32,6 +32,8 @@ std::string attempts_text(const AttemptCounts& counts) {
   return text;
 }
 
+std::string headline_of(const std::string& error) { return error.substr(0, error.find('\n')); }
+
 int report_start(const JobReport& job, bool as_json) {
   print(as_json ? Json(job_json(job)).text() : fmt::format("{}\n", job.id));
   return kExitSuccess;

@@ -17,6 +17,9 @@ std::string stages_text(const JobReport& job);
 /// Such as "10 succeeded, 1 lost".
 std::string attempts_text(const AttemptCounts& counts);
 
+/// The first line of an error. The rest quotes what the task printed.
+std::string headline_of(const std::string& error);
+
 /// Prints the id, or the JSON, of a job that goes on after the command. Returns the exit status.
 int report_start(const JobReport& job, bool as_json);
 

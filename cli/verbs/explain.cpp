@@ -126,8 +126,7 @@ std::string placements_text(const Explanation& explanation) {
                         format_seconds(attempt.run_s), printable(attempt.worker), attempt.trust,
                         format_seconds(std::max(0.0, attempt.started_s - explanation.job.submitted_s)));
     text += fmt::format("  Chosen for: {}\n", printable(attempt.reason));
-    if (!attempt.error.empty())
-      text += fmt::format("  Error: {}\n", printable(attempt.error.substr(0, attempt.error.find('\n'))));
+    if (!attempt.error.empty()) text += fmt::format("  Error: {}\n", printable(headline_of(attempt.error)));
   }
   return text;
 }
@@ -139,7 +138,7 @@ std::string explanation_text(const Explanation& explanation) {
   facts.add({"State", fmt::format("{}, {}", name_of(job.state), format_seconds(job.elapsed_s))});
   facts.add({"Policy", fmt::format("{}, in queue {}", job.policy, job.queue)});
   facts.add({"Tasks", stages_text(job)});
-  if (!job.error.empty()) facts.add({"Error", job.error.substr(0, job.error.find('\n'))});
+  if (!job.error.empty()) facts.add({"Error", headline_of(job.error)});
   std::string text = facts.text();
   if (!explanation.waits.empty()) text += "\n";
   for (const std::string& line : explanation.waits) text += printable(line) + "\n";

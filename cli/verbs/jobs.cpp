@@ -83,7 +83,7 @@ int show_job(const Arguments& arguments) {
                              : attempt.arrival ? " (moved)"
                                                : ""),
                  std::string(name_of(attempt.state)), attempt.worker, fmt::format("{:.2f}", attempt.trust),
-                 format_seconds(attempt.run_s), attempt.error.substr(0, attempt.error.find('\n'))});
+                 format_seconds(attempt.run_s), headline_of(attempt.error)});
     });
     json.emplace_back("history", std::move(history));
     text += "\n" + table.text();
@@ -95,9 +95,7 @@ int show_job(const Arguments& arguments) {
 JobReport await_end(JobSource& source, JobReport job) {
   const ProgressBar bar;
   while (!has_ended(job.state)) {
-    if (!source.is_live()) {
-      throw Error(fmt::format("the cluster has stopped; job {} goes on after `formic cluster up`", job.id));
-    }
+    if (!source.is_live()) throw_cluster_stopped(job.id);
     bar.show(job);
     job = source.job({job.id, bar.interval_s()});
   }

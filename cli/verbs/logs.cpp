@@ -49,8 +49,7 @@ class LogPrinter {
     if (current_ == attempt.id) end_line();
     if (attempt.error.empty()) return;
     turn_to(attempt, with_state);
-    // The error's further lines quote the stderr above.
-    print(fmt::format("Error: {}\n", printable(attempt.error.substr(0, attempt.error.find('\n')))));
+    print(fmt::format("Error: {}\n", printable(headline_of(attempt.error))));
   }
 
   void end_line() {
@@ -99,8 +98,7 @@ void follow_logs(JobSource& source, JobReport job, std::optional<std::uint32_t> 
     job = source.job({job.id, kLookEveryS});
   }
   printer.end_line();
-  if (!has_ended(job.state))
-    throw Error(fmt::format("the cluster has stopped; job {} goes on after `formic cluster up`", job.id));
+  if (!has_ended(job.state)) throw_cluster_stopped(job.id);
 }
 
 Json attempt_with_text(const JobReport& job, const AttemptRecord& attempt, tasklog::Reader& reader) {

@@ -43,7 +43,7 @@ void note(const AttemptRecord& attempt, TaskRow& row) {
   row.run_s = attempt.run_s;
   row.peak_memory_bytes = attempt.peak_memory_bytes;
   row.worker = attempt.worker;
-  row.error = attempt.error.substr(0, attempt.error.find('\n'));
+  row.error = headline_of(attempt.error);
 }
 
 std::vector<TaskRow> rows_of(JobSource& source, const JobReport& job) {
