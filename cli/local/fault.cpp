@@ -33,12 +33,12 @@ void check_target(const StateFolder& folder, Fault fault, const std::string& tar
 
 void retire(const StateFolder& folder, const std::string& target) {
   ::mkdir(retired_folder(folder).c_str(), S_IRWXU);
-  replace_file(retired_folder(folder) + "/" + target, "");
+  replace_file(retired_marker(folder, target), "");
 }
 
 /// False if it was not retired.
 bool revive(const StateFolder& folder, const std::string& target) {
-  if (::unlink((retired_folder(folder) + "/" + target).c_str()) != 0) return false;
+  if (::unlink(retired_marker(folder, target).c_str()) != 0) return false;
   if (const auto supervisor = Daemon::find(folder, kSupervisor)) supervisor->signal(SIGUSR1);
   return true;
 }

@@ -114,6 +114,10 @@ void prune_temporary_folders() {
   }
 }
 
+bool is_retired(const StateFolder& folder, std::string_view daemon) {
+  return ::access(retired_marker(folder, daemon).c_str(), F_OK) == 0;
+}
+
 Settings started_settings(const StateFolder& folder) {
   return config::load_settings(settings_snapshot(folder), policy::catalog());
 }

@@ -43,6 +43,10 @@ inline std::string staging_link(const config::StateFolder& folder) { return fold
 inline std::string error_log(const config::StateFolder& folder) { return folder.daemon_log("stderr"); }
 /// Holds a file for each daemon that is not to be restarted.
 inline std::string retired_folder(const config::StateFolder& folder) { return folder.run() + "/retired"; }
+inline std::string retired_marker(const config::StateFolder& folder, std::string_view daemon) {
+  return retired_folder(folder) + "/" + std::string(daemon);
+}
+bool is_retired(const config::StateFolder& folder, std::string_view daemon);
 
 /// Reads settings_snapshot.
 Settings started_settings(const config::StateFolder& folder);

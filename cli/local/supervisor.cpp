@@ -80,16 +80,12 @@ class Supervisor {
   }
 
  private:
-  [[nodiscard]] bool is_retired(const Child& child) const {
-    return ::access((retired_folder(folder_) + "/" + child.name).c_str(), F_OK) == 0;
-  }
-
   /// Returns when the next one is due.
   Clock::time_point start_those_due() {
     Clock::time_point next = Clock::now() + kFolderCheck;
     for (Child& child : children_) {
-      if (child.pid == 0 && child.due <= Clock::now() && !is_retired(child)) start(child);
-      if (child.pid == 0 && !is_retired(child)) next = std::min(next, child.due);
+      if (child.pid == 0 && child.due <= Clock::now() && !is_retired(folder_, child.name)) start(child);
+      if (child.pid == 0 && !is_retired(folder_, child.name)) next = std::min(next, child.due);
     }
     return next;
   }

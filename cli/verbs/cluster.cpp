@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -95,7 +94,7 @@ int up(const Arguments& arguments) {
 
 int status(const Arguments& arguments) {
   const config::StateFolder folder = running_folder(arguments);
-  if (::access((retired_folder(folder) + "/" + std::string(kJobTracker)).c_str(), F_OK) == 0) {
+  if (is_retired(folder, kJobTracker)) {
     throw Error("the JobTracker is down; `formic fault resume jobtracker` lets it start again");
   }
   print_status(folder, arguments.has("--json"));
