@@ -14,16 +14,12 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-bool ends_with(const Verb& verb, Arity arity) {
-  return !verb.positionals.empty() && verb.positionals.back().arity == arity;
-}
-
 /// Returns the words that are no known flag or its value. Positionals are kept from CLI11, which would
 /// rewrite one such as "[a,b]".
 Words take_flags(const Verb& verb, std::span<const std::string> words, Arguments& into) {
   CLI::App app;
   app.set_help_flag();
-  app.allow_extras()->prefix_command(ends_with(verb, Arity::command));
+  app.allow_extras()->prefix_command(verb.ends_with(Arity::command));
   std::vector<std::pair<std::string, const CLI::Option*>> options;
   for (const Flag& flag : all_flags(verb)) {
     const std::string names = flag.short_name.empty() ? flag.name : flag.short_name + "," + flag.name;
@@ -50,7 +46,7 @@ void refuse_unknown_flags(const Verb& verb, const Words& loose) {
       const std::string name = word.substr(0, word.find('='));
       throw UsageError(fmt::format("unknown flag '{}'; {}", name, suggest(name, known)));
     }
-    if (ends_with(verb, Arity::command)) return;
+    if (verb.ends_with(Arity::command)) return;
   }
 }
 
@@ -72,12 +68,12 @@ void assign_positionals(const Verb& verb, std::span<const std::string> words, Ar
 }  // namespace
 
 void parse_words(const Verb& verb, std::span<const std::string> words, Arguments& into) {
-  if (ends_with(verb, Arity::verbatim)) return assign_positionals(verb, words, into);
+  if (verb.ends_with(Arity::verbatim)) return assign_positionals(verb, words, into);
   auto rest = std::ranges::find(words, "--");
   Words loose = take_flags(verb, {words.begin(), rest}, into);
   if (into.has("--help")) return;
   refuse_unknown_flags(verb, loose);
-  const bool inside_command = ends_with(verb, Arity::command) && !loose.empty();
+  const bool inside_command = verb.ends_with(Arity::command) && !loose.empty();
   if (rest != words.end() && !inside_command) ++rest;
   loose.insert(loose.end(), rest, words.end());
   assign_positionals(verb, loose, into);

@@ -27,10 +27,6 @@ struct Place {
   std::string open_flag;  ///< It awaits its value.
   bool takes_flags = true;
 
-  [[nodiscard]] bool is_at(Arity arity) const {
-    return !verb->positionals.empty() && verb->positionals.back().arity == arity;
-  }
-
   void pass(const std::string& word) {
     if (!open_flag.empty()) return open_flag.clear();
     if (word == "--") {
@@ -44,7 +40,7 @@ struct Place {
       verb = &*member;
     } else {
       ++positionals;
-      if (is_at(Arity::command)) takes_flags = false;
+      if (verb->ends_with(Arity::command)) takes_flags = false;
     }
   }
 };
@@ -53,7 +49,7 @@ std::vector<std::string> offers_at(const Place& place, const std::string& typed,
   const Verb& verb = *place.verb;
   std::vector<std::string> offers;
   std::string awaited = place.open_flag;
-  if (awaited.empty() && place.takes_flags && typed.starts_with('-') && !place.is_at(Arity::verbatim)) {
+  if (awaited.empty() && place.takes_flags && typed.starts_with('-') && !verb.ends_with(Arity::verbatim)) {
     for (const Flag& flag : all_flags(verb)) offers.push_back(flag.name);
   } else if (awaited.empty()) {
     for (const Verb& member : verb.family) {

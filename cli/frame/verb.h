@@ -48,6 +48,10 @@ struct Verb {
   std::vector<Verb>
       family;  ///< In place of `run`: the verbs that follow this one, as `up` follows `cluster`.
   bool hidden = false;
+
+  [[nodiscard]] bool ends_with(Arity arity) const {
+    return !positionals.empty() && positionals.back().arity == arity;
+  }
 };
 
 /// Runs the verb of `root`'s family that `words` name, or prints help. Reports any error on stderr, and
