@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cli/client/cluster_choice.h"
+#include "cli/client/cluster_flags.h"
 #include "cli/client/cluster_slots.h"
 #include "cli/client/demands.h"
 #include "cli/client/job_logs.h"

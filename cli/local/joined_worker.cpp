@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/client/cluster_choice.h"
+#include "cli/client/cluster_flags.h"
 #include "cli/client/demands.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/client/cluster_choice.h"
+#include "cli/client/cluster_flags.h"
 #include "cli/client/connection.h"
 #include "cli/frame/json.h"
 #include "cli/frame/table.h"

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "cli/client/cluster_choice.h"
+#include "cli/client/cluster_flags.h"
 #include "cli/local/joined_worker.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/frame/verb.h"
+#include "common/model/settings.h"
+
+// The settings of a cluster that a command starts.
+namespace formic::cli {
+
+/// --workers, --config, --scratch and --policy.
+std::vector<Flag> cluster_flags();
+
+/// The --config file, or `defaults`, with the other cluster flags applied and at least one worker. --policy
+/// applies to the queue that --queue names.
+Settings settings_from(const Arguments& arguments, Settings defaults = {});
+
+/// The same for a cluster that outlives the command, which may have --listen, and no workers of its own.
+Settings lasting_settings_from(const Arguments& arguments);
+Flag listen_flag();
+
+/// The cluster flags that were given, as words that mean the same to a daemon, which needs them for a reload.
+/// Empty unless there is a config file that can be read again.
+std::vector<std::string> origin_flags(const Arguments& arguments);
+
+/// The value of --policy, which must be a known one, or empty.
+std::string policy_from(const Arguments& arguments);
+
+}  // namespace formic::cli
