@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "tasktracker/streaming/child/stderr_reader.h"
+#include "tasktracker/streaming/child/reporter.h"
 #include "tasktracker/streaming/task/records.h"
 
 namespace formic::streaming {

@@ -62,6 +62,17 @@ std::string_view mend_utf8(std::string_view utf8, std::string& storage) {
   return storage;
 }
 
+std::string first_characters(std::string_view text, std::size_t count) {
+  std::string storage;
+  text = mend_utf8(text.substr(0, 4 * count), storage);
+  std::size_t end = 0;
+  for (; end < text.size(); ++end) {
+    const bool starts_character = (static_cast<unsigned char>(text[end]) & 0xC0) != 0x80;
+    if (starts_character && count-- == 0) break;
+  }
+  return std::string(text.substr(0, end));
+}
+
 std::optional<std::int64_t> parse_java_long(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   return parse_number<std::int64_t>(text);
