@@ -14,7 +14,6 @@
 #include "common/base/units.h"
 #include "tasktracker/agent/scratch_admin.h"
 #include "tasktracker/shuffle/folder.h"
-#include "tasktracker/shuffle/mirror.h"
 
 namespace formic::agent {
 namespace {

@@ -6,7 +6,6 @@
 
 #include "common/base/file.h"
 #include "tasktracker/shuffle/folder.h"
-#include "tasktracker/shuffle/mirror.h"
 
 namespace formic::agent {
 namespace {

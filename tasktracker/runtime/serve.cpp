@@ -7,7 +7,6 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "common/base/error.h"
 #include "common/base/text.h"
 #include "common/wire/task_channel.h"
 

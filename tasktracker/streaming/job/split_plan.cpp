@@ -7,12 +7,12 @@
 #include <unordered_map>
 #include <utility>
 
+#include "common/base/error.h"
 #include "common/base/units.h"
 #include "common/storage/compression.h"
 #include "common/storage/line_reader.h"
 #include "common/storage/splits.h"
 #include "tasktracker/streaming/child/lines.h"
-#include "tasktracker/streaming/job/errors.h"
 
 namespace formic::streaming {
 namespace {
