@@ -58,7 +58,8 @@ WorkerReport report_of(const State& state, WorkerId id, double now_s) {
           .speed = offer.speed,
           .load = worker.view.load,
           .allocation = offer.allocation,
-          .time_left_s = offer.leaves_s > 0 ? std::max(kLeastSeconds, offer.leaves_s - now_s) : 0,
+          .time_left_s =
+              worker.present() && offer.leaves_s > 0 ? std::max(kLeastSeconds, offer.leaves_s - now_s) : 0,
           .idle_s = is_needed(state, id) ? 0 : std::max(kLeastSeconds, now_s - idle_since_s),
           .link_trust = state.trust.link_trust(id)};
 }

@@ -269,6 +269,13 @@ TEST_P(Machines, ANewSessionKeepsTheTimeOfLeavingAndTheTasks) {
   EXPECT_EQ(finish().attempts, (AttemptCounts{.succeeded = 1}));
 }
 
+TEST_P(Machines, ALostWorkerHasNoTimeLeft) {
+  WorkerOffer brief = offer("brief");
+  brief.leaves_s = 100;
+  core_.worker_lost(join(brief), now_s_);
+  EXPECT_EQ(worker("brief").time_left_s, 0);
+}
+
 TEST_P(Machines, JobsWaitForExpectedWorkersAndSayHowMany) {
   join(offer("small"));
   const Resources two_slots{.slots = 2};
