@@ -78,7 +78,7 @@ int run_plan(const Arguments& arguments) {
 Verb plan_verb() {
   return {
       .name = "plan",
-      .summary = "Shares tasks among machines, given a matrix of run times",
+      .summary = "Share tasks among machines, given a matrix of run times",
       .positionals = {{"FILE", "a line `TASKS MACHINES`, then each task's time on each machine"}},
       .flags = {{"--policy", "P", "whose planner to run (default: trust-acosa)"},
                 {"--time-ms", "N", "how long to search (default: 1000)"},

@@ -153,7 +153,7 @@ void distrust_sources(State& state, Job& job, const Attempt& reducer, const Atte
     if (task.state != TaskState::done || !bad.contains(task.result)) continue;
     const WorkerId holder = task.holder;
     if (report.ending == Ending::source_damaged) {
-      state.trust.attempt_blamed(holder, task.run_s, state.now_s);
+      state.trust.attempt_blamed(holder, state.now_s);
       reject_output(state, job, map, "its output was damaged");
       save_worker(state, holder);
     } else if (state.workers[holder].joined_s <= reducer.record.started_s) {

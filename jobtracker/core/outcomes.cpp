@@ -28,8 +28,8 @@ void add_counters(Counters& total, const Counters& more) {
   }
 }
 
-void blame(State& state, WorkerId worker, double run_s) {
-  state.trust.attempt_blamed(worker, run_s, state.now_s);
+void blame(State& state, WorkerId worker) {
+  state.trust.attempt_blamed(worker, state.now_s);
   save_worker(state, worker);
 }
 
@@ -39,13 +39,12 @@ void learn_from_success(State& state, Job& job, const Attempt& winner, const Att
   Stage& stage = job.stages[id.stage];
   for (const Setback& setback : stage.setbacks(id.index)) {
     if (setback.kind == Setback::Kind::failure && setback.worker != winner.worker) {
-      blame(state, setback.worker, setback.run_s);
+      blame(state, setback.worker);
     }
   }
   if (const AttemptId first = stage.task(id.index).live[0];
       first != winner.record.id && winner.record.backup) {
-    const Attempt& straggler = state.attempts.at(first);
-    blame(state, straggler.worker, state.now_s - straggler.record.started_s);
+    blame(state, state.attempts.at(first).worker);
   }
 
   const double run_s = std::max(0.0, report.run_s - report.transfer_s);

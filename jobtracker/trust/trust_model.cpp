@@ -104,7 +104,7 @@ void TrustModel::attempt_succeeded(WorkerId worker, double run_s, double expecte
   usual_slowness_ = std::exp(cluster_.measures.log_slowness.value_or(0));
 }
 
-void TrustModel::attempt_blamed(WorkerId worker, double /*run_s*/, double now_s) {
+void TrustModel::attempt_blamed(WorkerId worker, double now_s) {
   count_attempt(touch(worker, now_s).evidence, true);
 }
 

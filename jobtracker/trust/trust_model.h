@@ -25,7 +25,7 @@ class TrustModel {
   /// `expected_s` is what a typical worker would have taken, or 0 if that is unknown.
   void attempt_succeeded(WorkerId worker, double run_s, double expected_s, double now_s);
   /// An attempt failed or straggled there and its task then succeeded elsewhere, or its output was damaged.
-  void attempt_blamed(WorkerId worker, double run_s, double now_s);
+  void attempt_blamed(WorkerId worker, double now_s);
   /// A fetch over the worker's link. `failed` is from 0 to 1: a slow one has failed in part.
   void transfer_ended(WorkerId worker, double transfer_s, double failed, double now_s);
 

@@ -41,7 +41,7 @@ TEST(Trust, LearnsEachWorkersChanceAndPutsAStrangerBetween) {
   TrustModel model = cluster_of(3);
   for (int turn = 0; turn < 100; ++turn) {
     model.attempt_succeeded(0, 1, 1, turn);
-    model.attempt_blamed(1, 1, turn);
+    model.attempt_blamed(1, turn);
     model.attempt_succeeded(1, 1, 1, turn);
   }
   EXPECT_GT(model.trust(0, 100), 0.95);
@@ -51,7 +51,7 @@ TEST(Trust, LearnsEachWorkersChanceAndPutsAStrangerBetween) {
 
 TEST(Trust, ReturnsToAMendedWorker) {
   TrustModel model = cluster_of(1);
-  for (int turn = 0; turn < 1000; ++turn) model.attempt_blamed(0, 1, 0);
+  for (int turn = 0; turn < 1000; ++turn) model.attempt_blamed(0, 0);
   EXPECT_LT(model.trust(0, 0), 0.05);
   for (int turn = 0; turn < 50; ++turn) model.attempt_succeeded(0, 1, 1, 0);
   EXPECT_GT(model.trust(0, 0), 0.85);
@@ -114,7 +114,7 @@ TEST(Trust, TellsASlowWorkerFromNoise) {
 TEST(Trust, SurvivesARestart) {
   TrustModel model = cluster_of(2);
   outage(model, 0, 10, 5, false);
-  model.attempt_blamed(0, 1, 20);
+  model.attempt_blamed(0, 20);
   model.attempt_succeeded(1, 3, 2, 20);
 
   TrustModel restored;
@@ -129,7 +129,7 @@ TEST(Trust, SurvivesARestart) {
 
 TEST(Trust, IgnoresAHistoryOfAnotherVersionOrShape) {
   TrustModel model = cluster_of(1);
-  model.attempt_blamed(0, 1, 0);
+  model.attempt_blamed(0, 0);
   TrustHistory newer = model.save(0);
   ++newer.version;
   TrustHistory cut = model.save(0);
