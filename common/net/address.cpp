@@ -80,7 +80,11 @@ bool is_name_or_ipv4(std::string_view host) {
   const auto is_allowed = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_';
   };
-  return !host.empty() && host.size() <= kMaxHostBytes && std::ranges::all_of(host, is_allowed);
+  if (host.find_first_not_of("0123456789.") == std::string_view::npos) {
+    in_addr number{};
+    return ::inet_pton(AF_INET, std::string(host).c_str(), &number) == 1;
+  }
+  return host.size() <= kMaxHostBytes && std::ranges::all_of(host, is_allowed);
 }
 
 }  // namespace

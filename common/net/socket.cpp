@@ -221,13 +221,13 @@ class ClientSocket::State : public std::enable_shared_from_this<State> {
     socket.set(zmq::sockopt::curve_serverkey, key_bytes(tcp_->server_key));
     socket.set(zmq::sockopt::curve_publickey, key_bytes(public_key_of(route_.secret_key)));
     pump_->ready_for_tcp(route_.secret_key);
-    timer_.start_in(kDialS);
     Address numbers = tcp_->address;
     try {
       numbers.host = resolve(numbers.host);
     } catch (const Error&) {
-      return;  // The name may be known at the next try.
+      return timer_.start_in(kDialS);  // The name may be known at the next try.
     }
+    timer_.start_in(kDialS);  // Only now, since looking up a name can take longer.
     socket.set(zmq::sockopt::ipv6, numbers.host.find(':') != std::string::npos);
     pump_->connect("tcp://" + numbers.text());
   }

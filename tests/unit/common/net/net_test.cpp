@@ -91,6 +91,7 @@ TEST(Address, IsAHostAndAPort) {
                            "[::1]", "[host]:1", "tcp://host:1", "*:1", "a;b:1"}) {
     EXPECT_FALSE(parse_address(text)) << text;
   }
+  for (const char* text : {"7070", "300.1.1.1", "10.1", ""}) EXPECT_FALSE(parse_address(text, 5)) << text;
   for (const char* text : {"::1", "[::1]", "[0:0::1]:5"})
     EXPECT_EQ(parse_address(text, 5), (Address{"::1", 5}));
 }
