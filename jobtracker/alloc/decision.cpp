@@ -47,6 +47,11 @@ std::uint64_t coming_workers(const Queue& queue) {
   return std::uint64_t{queue.count(Phase::pending, Phase::starting)} * queue.spec.nodes;
 }
 
+bool can_grow(const Queue* queue) {
+  return !queue->is_paused() && queue->open_count() < queue->spec.limit &&
+         queue->count(Phase::pending, Phase::pending) < queue->spec.max_pending;
+}
+
 /// One call of `decide`.
 class Round {
  public:
@@ -193,8 +198,7 @@ class Round {
     const double rest_s = kRetryAfterFailureS * queue_.failures * queue_.failures;
     return facts_.wanted_workers > coming_workers(queue_) &&
            now_s_ - queue_.wanted_changed_s >= kSteadyDemandS && now_s_ - queue_.failed_s >= rest_s &&
-           !queue_.is_paused() && !queue_.unsure && queue_.open_count() < queue_.spec.limit &&
-           queue_.count(Phase::pending, Phase::pending) < queue_.spec.max_pending;
+           !queue_.unsure && can_grow(&queue_);
   }
 
   Queue& queue_;
@@ -225,9 +229,19 @@ WorkerOffer kind_of(const Queue& queue) {
 std::vector<Queue*> by_readiness(std::span<Queue> queues) {
   std::vector<Queue*> order;
   for (Queue& queue : queues) order.push_back(&queue);
-  std::ranges::stable_partition(order, [](const Queue* queue) {
-    return coming_workers(*queue) > 0 || (!queue->is_paused() && queue->open_count() < queue->spec.limit);
-  });
+  std::ranges::stable_partition(
+      order, [](const Queue* queue) { return coming_workers(*queue) > 0 || can_grow(queue); });
+  return order;
+}
+
+std::optional<std::vector<Queue*>> overflow_order(std::vector<Queue*> order,
+                                                  std::span<const std::uint32_t> wanted_workers) {
+  bool overflows = false;
+  for (std::size_t at = 0; at < order.size(); ++at) {
+    overflows |= !can_grow(order[at]) && wanted_workers[at] > coming_workers(*order[at]);
+  }
+  if (!overflows || std::ranges::none_of(order, can_grow)) return std::nullopt;
+  std::ranges::stable_partition(order, can_grow);
   return order;
 }
 

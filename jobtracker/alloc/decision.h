@@ -22,6 +22,11 @@ WorkerOffer kind_of(const Queue& queue);
 /// The queues in the order that they should be offered tasks: first those that can bring more workers.
 std::vector<Queue*> by_readiness(std::span<Queue> queues);
 
+/// `wanted_workers` is the backlog for the queues in that order. If one that cannot ask for more just now is
+/// offered more than it has coming, this gives an order in which the others can be offered its tasks too.
+std::optional<std::vector<Queue*>> overflow_order(std::vector<Queue*> order,
+                                                  std::span<const std::uint32_t> wanted_workers);
+
 /// Whether to run squeue now: 2 s after a change, then ever less often, down to once a minute. Never if there
 /// can be nothing to see.
 bool is_look_due(const Queue& queue, double now_s);

@@ -299,6 +299,16 @@ TEST_F(Decision, OffersTasksFirstToQueuesThatCanGrow) {
   EXPECT_THAT(by_readiness(all), ElementsAre(&all[2], &all[3], all.data(), &all[1]));
 }
 
+TEST_F(Decision, PassesOnWhatAFullQueueCannotTake) {
+  std::vector<Queue> all{{.allocations = {{.phase = Phase::pending}}}, {}};
+  const std::vector<Queue*> order = by_readiness(all);
+  EXPECT_FALSE(overflow_order(order, std::vector<std::uint32_t>{1, 0}));
+  EXPECT_THAT(overflow_order(order, std::vector<std::uint32_t>{2, 0}),
+              testing::Optional(ElementsAre(&all[1], all.data())));
+  all[1].failures = kFailuresThatPause;
+  EXPECT_FALSE(overflow_order(order, std::vector<std::uint32_t>{2, 0}));
+}
+
 TEST(Decisions, KeepTheLimitAndLeaveNothingBehindWhateverHappens) {
   test::for_each_seed(10, [](std::uint64_t seed) {
     Random random(seed);
