@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/frame/terminal.h"
+#include "cli/local/places.h"
 #include "cli/verbs/verbs.h"
 
 int main(int argc, char** argv) {
@@ -14,5 +15,6 @@ int main(int argc, char** argv) {
     cli::print("formic " FORMIC_VERSION "\n");
     return cli::kExitSuccess;
   }
+  cli::anchor_s3_files();
   return cli::dispatch(cli::formic_verb(), words);
 }

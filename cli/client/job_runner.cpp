@@ -17,6 +17,7 @@
 #include "common/net/keys.h"
 #include "common/process/host.h"
 #include "common/process/spawn.h"
+#include "common/storage/locations.h"
 #include "common/storage/output_store.h"
 
 namespace formic::cli {
@@ -54,7 +55,8 @@ Program program_here(std::vector<std::string> argv, const std::string& folder) {
 JobRunner::JobRunner(const Arguments& arguments, bool detached) : arguments_(arguments) {
   JobSpec trial{.stages = {StageSpec{}}};
   apply_terms(arguments, trial);  // A bad flag is to be refused before any work.
-  if (!detached && !named_folder(arguments) && !is_running(default_folder())) {
+  if (!detached && !named_folder(arguments) &&
+      (runs_elsewhere(default_folder()) || !is_running(default_folder()))) {
     settings_ = settings_from(arguments);
     return;
   }
@@ -106,8 +108,9 @@ JobReport JobRunner::submit(Submission submission) {
     spec.queue = arguments_.text("--queue").value_or(spec.queue);
     apply_terms(arguments_, spec);
     if (arguments_.has("--policy")) spec.policy = connection_ ? policy_from(arguments_) : "";
-    std::erase_if(spec.program.environment,
-                  [](const std::string& entry) { return entry.starts_with("AWS_"); });
+    std::erase_if(spec.program.environment, [&](const std::string& entry) {
+      return entry.starts_with("AWS_") || (spec.output && storage::is_proxy_variable(entry));
+    });
     if (spec.output && spec.program.builtin.empty())
       spec.program.image = transfer::describe(image_of(spec.program));
     for (const transfer::Parcel& parcel : parcels_) spec.program.files.push_back(transfer::describe(parcel));

@@ -26,8 +26,9 @@ std::vector<JobReport> stored_jobs(const config::StateFolder& folder) {
 config::StateFolder folder_with_jobs(const Arguments& arguments) {
   if (const auto named = named_folder(arguments))
     return is_temporary(*named) ? *named : running_folder(arguments);
-  if (is_running(default_folder())) return default_folder();
+  if (!runs_elsewhere(default_folder()) && is_running(default_folder())) return default_folder();
   for (const config::StateFolder& folder : recent_folders()) {
+    if (runs_elsewhere(folder)) continue;
     if (is_running(folder) || !stored_jobs(folder).empty()) return folder;
   }
   return default_folder();

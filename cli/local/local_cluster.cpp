@@ -35,7 +35,7 @@ struct Started {
 
 File lock_start(const StateFolder& folder) {
   folder.create();
-  File lock(start_lock(folder), O_RDONLY | O_CREAT, 0600);
+  File lock(start_lock(folder), O_RDWR | O_CREAT, 0600);  // NFS locks only what is open for writing.
   if (TEMP_FAILURE_RETRY(::flock(lock.fd(), LOCK_EX)) != 0) throw_errno("lock", lock.path());
   return lock;
 }

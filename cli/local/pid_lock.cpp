@@ -14,33 +14,43 @@
 #include <filesystem>
 
 #include "common/base/error.h"
+#include "common/base/random.h"
+#include "common/process/host.h"
 
 namespace formic::cli {
 namespace {
 
-constexpr struct flock kWholeFile {
-  .l_type = F_WRLCK, .l_whence = SEEK_SET
-};
+/// Its length stands for this machine, since a process id means nothing on another.
+struct flock own_lock() {
+  constexpr std::uint64_t kLengths = 1U << 30;
+  const auto length = static_cast<off_t>(1 + Random(0).fork(process::boot_id()).below(kLengths));
+  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = length};
+}
 
 std::string lock_path(const config::StateFolder& folder, std::string_view name) {
   return fmt::format("{}/{}.pid", folder.run(), name);
 }
 
+/// 0 for a holder that is out of reach.
 std::optional<pid_t> holder_of(const File& file) {
-  struct flock lock = kWholeFile;
+  const struct flock own = own_lock();
+  struct flock lock = own;
   if (::fcntl(file.fd(), F_GETLK, &lock) != 0) throw_errno("inspect the lock on", file.path());
   if (lock.l_type == F_UNLCK) return std::nullopt;
-  return lock.l_pid;
+  return lock.l_len == own.l_len ? std::max(lock.l_pid, 0) : 0;
 }
 
 }  // namespace
 
 PidLock::PidLock(const config::StateFolder& folder, std::string_view name, std::string_view scratch)
     : file_(lock_path(folder, name), O_RDWR | O_CREAT, 0600) {
-  if (::fcntl(file_.fd(), F_SETLK, &kWholeFile) != 0) {
+  const struct flock lock = own_lock();
+  if (::fcntl(file_.fd(), F_SETLK, &lock) != 0) {
     if (errno != EAGAIN && errno != EACCES) throw_errno("lock", file_.path());
-    throw AlreadyRunning(fmt::format("another {} is already running on {}, as process {}", name,
-                                     folder.root(), holder_of(file_).value_or(0)));
+    const pid_t holder = holder_of(file_).value_or(0);
+    throw AlreadyRunning(
+        fmt::format("another {} is already running on {}, {}", name, folder.root(),
+                    holder > 0 ? fmt::format("as process {}", holder) : "on another machine"));
   }
   file_.write(scratch);
   if (::ftruncate(file_.fd(), static_cast<off_t>(scratch.size())) != 0) throw_errno("write", file_.path());
@@ -57,6 +67,12 @@ std::optional<Daemon> Daemon::find(const config::StateFolder& folder, std::strin
   const File file(path, O_RDONLY);
   const auto pid = holder_of(file);
   if (!pid) return std::nullopt;
+  if (*pid == 0) {
+    throw RunsElsewhere(
+        fmt::format("the cluster at {} runs on another machine, or in a container; run the command there, or "
+                    "give --cluster a client's access file or another folder",
+                    folder.root()));
+  }
   Daemon daemon;
   daemon.pid_ = *pid;
   daemon.handle_ = Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, *pid, 0)));
@@ -95,6 +111,15 @@ std::vector<std::string> daemon_names(const config::StateFolder& folder) {
 
 bool is_running(const config::StateFolder& folder) {
   return Daemon::find(folder, kSupervisor) || Daemon::find(folder, kJobTracker);
+}
+
+bool runs_elsewhere(const config::StateFolder& folder) {
+  try {
+    is_running(folder);
+  } catch (const RunsElsewhere&) {
+    return true;
+  }
+  return false;
 }
 
 }  // namespace formic::cli

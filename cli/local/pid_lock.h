@@ -23,6 +23,12 @@ class AlreadyRunning : public Error {
   using Error::Error;
 };
 
+/// The daemon is on another machine that shares the folder, or in a container, and so out of reach.
+class RunsElsewhere : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Marks this process as the daemon `name` of a cluster, while it lives. The process must not look itself up.
 class PidLock {
  public:
@@ -38,6 +44,7 @@ class PidLock {
 /// A handle on a running daemon, which can never come to mean another process.
 class Daemon {
  public:
+  /// Throws RunsElsewhere.
   static std::optional<Daemon> find(const config::StateFolder& folder, std::string_view name);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
@@ -56,7 +63,9 @@ class Daemon {
 /// Every daemon that has ever run on the folder.
 std::vector<std::string> daemon_names(const config::StateFolder& folder);
 
-/// Whether there is a JobTracker, or a supervisor that will bring one back.
+/// Whether there is a JobTracker, or a supervisor that will bring one back. Throws RunsElsewhere.
 bool is_running(const config::StateFolder& folder);
+/// Whether is_running would throw that.
+bool runs_elsewhere(const config::StateFolder& folder);
 
 }  // namespace formic::cli

@@ -15,7 +15,10 @@
 #include "cli/local/pid_lock.h"
 #include "common/base/error.h"
 #include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/base/units.h"
 #include "common/config/settings_file.h"
+#include "common/net/address.h"
 #include "common/storage/local_paths.h"
 #include "common/storage/output_store.h"
 #include "jobtracker/policy/registry.h"
@@ -37,6 +40,7 @@ std::string state_home() {
   throw Error("Formic needs a place for its state: set XDG_STATE_HOME or HOME");
 }
 
+/// It names the cluster's machine until the cluster has been cleared up.
 std::string temporary_marker(const StateFolder& folder) { return folder.root() + "/temporary"; }
 
 bool is_in_memory(const std::string& path) {
@@ -76,7 +80,7 @@ StateFolder new_temporary_folder() {
   std::string root = fmt::format("{}/{}-XXXXXX", parent, std::time(nullptr));
   if (::mkdtemp(root.data()) == nullptr) throw_errno("create a folder in", parent);
   StateFolder folder(root);
-  replace_file(temporary_marker(folder), "");
+  replace_file(temporary_marker(folder), net::host_name());
   return folder;
 }
 
@@ -104,12 +108,15 @@ void prune_temporary_folders() {
   for (const StateFolder& folder : recent_folders()) {
     if (!is_temporary(folder) || ++seen <= kKeptTemporaryClusters) continue;
     try {
-      File starting(start_lock(folder), O_RDONLY);
+      // Some filesystems keep locks to one machine, so another's cluster may be running though it holds none.
+      const std::string host = read_file(temporary_marker(folder), kKiB);
+      if (!host.empty() && host != net::host_name()) continue;
+      File starting(start_lock(folder), O_RDWR);
       if (!starting.try_lock() || is_running(folder)) continue;
       remove_leftovers(folder);
       remove_tree(folder.root());
     } catch (const Error&) {
-      continue;  // Another command is removing it.
+      continue;  // Another command is removing it, or it runs on another machine.
     }
   }
 }
@@ -132,6 +139,19 @@ void remove_leftovers(const StateFolder& folder) {
   if (!no_link) storage::abort_output({.staging = staging});
   remove_tree(staging_link(folder));
   agent::remove_cluster_scratch(folder, started_settings(folder).scratch);
+  std::error_code removed;
+  fs::resize_file(temporary_marker(folder), 0, removed);
+}
+
+void anchor_s3_files() {
+  for (const char* name : {"AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "AWS_CA_BUNDLE"}) {
+    const char* value = std::getenv(name);
+    const std::string_view path = trim(value == nullptr ? "" : value);
+    if (path.empty() || path.starts_with("~/")) continue;
+    std::error_code no_folder;
+    const fs::path absolute = fs::absolute(path, no_folder);
+    if (!no_folder) ::setenv(name, absolute.c_str(), 1);
+  }
 }
 
 }  // namespace formic::cli

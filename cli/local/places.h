@@ -57,4 +57,8 @@ std::string scratch_on_disk(const config::StateFolder& folder, const std::string
 /// Removes what a temporary cluster leaves outside its journal and logs. No process of it may be running.
 void remove_leftovers(const config::StateFolder& folder);
 
+/// Makes the `AWS_*` variables that name files absolute, since daemons and tasks run in other folders. Call
+/// it before there are threads.
+void anchor_s3_files();
+
 }  // namespace formic::cli

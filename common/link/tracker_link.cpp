@@ -20,10 +20,10 @@ constexpr double kMostResendsPerS = 500;
 
 using access::Role;
 
-/// Where it serves its output. Empty without TCP.
-std::string machine_of(const WorkerOffer& offer) {
+/// The address and folder from which it serves its output. A worker that starts again has the same.
+std::string home_of(const WorkerOffer& offer) {
   const std::optional<net::TcpEndpoint> tcp = net::parse_tcp(offer.shuffle_endpoint);
-  return tcp ? tcp->address.host : "";
+  return (tcp ? tcp->address.host : "") + offer.shuffle_folder;
 }
 
 /// Empty if a peer of this role may ask it.
@@ -41,7 +41,7 @@ struct Session {
       : id(hello.session),
         pid(hello.join.offer.pid),
         key(sender.key),
-        machine(machine_of(hello.join.offer)),
+        home(home_of(hello.join.offer)),
         reports(hello.join.finished.size()),
         orders(pace_for(!key.empty())),
         send_timer(loop, [this, send] { send(*this); }) {}
@@ -49,7 +49,7 @@ struct Session {
   wire::SessionId id;
   std::int32_t pid;
   std::string key;  ///< Only its holder speaks in the session.
-  std::string machine;
+  std::string home;
   std::string peer;
   double heard_s = 0;        ///< By the worker's clock.
   double heard_awake_s = 0;  ///< By the AwakeClock.
@@ -90,7 +90,8 @@ class TrackerLink::State {
   void admit(const std::vector<access::Member>& members) {
     gateway_.admit(members);
     lose_if("its key was revoked", [this](const Session& session) {
-      return !session.key.empty() && gateway_.standing_of(session.key) != net::Standing::admitted;
+      return !session.key.empty() && gateway_.standing_of(session.key) != net::Standing::admitted &&
+             handlers_.on_barred(known_.at(session.id.worker).worker);
     });
   }
 
@@ -208,7 +209,7 @@ class TrackerLink::State {
   std::variant<WorkerId, Refusal> admit(const Sender& sender, Join& join) {
     if (const auto problem = wire::problem_with(join.offer)) return Refusal{*problem, true};
     const Session* namesake = sender.role == Role::owner ? nullptr : session_of(join.offer.name);
-    if (namesake != nullptr && (namesake->key != sender.key || namesake->machine != machine_of(join.offer))) {
+    if (namesake != nullptr && (namesake->key != sender.key || namesake->home != home_of(join.offer))) {
       return Refusal{fmt::format("{} {}; choose another with --name", kNameIsTaken, join.offer.name)};
     }
     for (AttemptReport& report : join.finished) wire::bound(report);

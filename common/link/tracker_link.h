@@ -14,8 +14,8 @@
 
 namespace formic::link {
 
-/// How the refusal of a worker begins if another machine's has its name.
-inline constexpr std::string_view kNameIsTaken = "another machine has a worker named";
+/// How the refusal of a worker begins if one with another machine, key or scratch folder has its name.
+inline constexpr std::string_view kNameIsTaken = "there is another worker named";
 
 /// Where a request's reply goes.
 struct Caller {
@@ -32,6 +32,8 @@ struct TrackerHandlers {
   std::function<void(WorkerId worker, std::span<const AttemptProgress> progress)> on_progress;
   std::function<void(WorkerId worker, const HostLoad& load)> on_load = [](WorkerId, const HostLoad&) {};
   std::function<void(WorkerId worker)> on_lost;
+  /// Its key was revoked. True if it may be lost at once, and not only when its silence has lasted.
+  std::function<bool(WorkerId worker)> on_barred = [](WorkerId) { return true; };
 };
 
 /// The JobTracker's end of all sessions and calls. It stores first and sends after in these steps: hold each
@@ -44,7 +46,7 @@ class TrackerLink {
 
   /// For listening on TCP, and for other services on the same sockets.
   [[nodiscard]] Gateway& gateway();
-  /// As Gateway::admit, and loses the workers whose keys are no longer admitted.
+  /// As Gateway::admit, and bars the workers whose keys are no longer admitted.
   void admit(const std::vector<access::Member>& members);
   /// Sent to all workers now, first in each session, and in answer to the Probe of a worker's key.
   void set_rules(const ClusterRules& rules);

@@ -60,6 +60,8 @@ DiskCounters parse_disk(std::string_view text, dev_t device) {
   return most_used;
 }
 
+std::string boot_id() { return std::string(trim(read_proc("/proc/sys/kernel/random/boot_id"))); }
+
 std::uint64_t physical_memory_bytes() {
   return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
          static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -40,6 +41,9 @@ DiskCounters parse_disk(std::string_view text, dev_t device);
 
 /// All of the machine's, whatever limits this process has.
 std::uint64_t physical_memory_bytes();
+
+/// Unlike any other machine's, and new each time that this one starts.
+std::string boot_id();
 
 /// Those that this process may run on, in rising order.
 std::vector<std::uint32_t> usable_cores();

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 
+#include "common/base/error.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/s3/account.h"
 #include "common/storage/local_paths.h"
 #include "common/storage/s3/input.h"
 
@@ -16,6 +18,20 @@ bool is_s3(std::string_view location) {
 
 std::string as_uri(const std::string& location) {
   return is_s3(location) ? location : "file:" + absolute_path(location);
+}
+
+std::optional<std::string> lack_of_s3_account() {
+  try {
+    s3::read_account();
+  } catch (const Error& failure) {
+    return failure.what();
+  }
+  return std::nullopt;
+}
+
+bool is_proxy_variable(std::string_view variable) {
+  const std::string name = to_lower(variable.substr(0, variable.find('=')));
+  return name == "http_proxy" || name == "https_proxy" || name == "all_proxy" || name == "no_proxy";
 }
 
 std::uint64_t stored_size_bytes(const std::string& location) {

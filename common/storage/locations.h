@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,12 @@ bool is_s3(std::string_view location);
 
 /// As Hadoop shows it to a task: a local path is made absolute, after `file:`.
 std::string as_uri(const std::string& location);
+
+/// Why this process has no account for S3, if so. It makes no connection.
+std::optional<std::string> lack_of_s3_account();
+
+/// Whether this NAME=VALUE tells the way to S3 from one machine, and so must not reach a task on another.
+bool is_proxy_variable(std::string_view variable);
 
 /// The present size of an input file.
 std::uint64_t stored_size_bytes(const std::string& location);

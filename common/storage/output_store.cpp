@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <system_error>
 
 #include "common/base/error.h"
 #include "common/base/file.h"
@@ -47,13 +48,16 @@ void move_contents(const std::string& from, const std::string& to) {
   }
 }
 
-/// The submitter made `result`, so its mode shows the umask that the mark is to have, in place of ours.
+/// The submitter made `model`, so its mode shows whom the output is shared with, whatever our own umask.
+void copy_mode(const std::string& model, const std::string& path, mode_t bits = ALLPERMS) {
+  struct stat status {};
+  // A filesystem that has no modes may refuse, which is no reason to lose the output.
+  if (::stat(model.c_str(), &status) == 0) static_cast<void>(::chmod(path.c_str(), status.st_mode & bits));
+}
+
 void mark_success(const std::string& result) {
   const File mark(result + "/_SUCCESS", O_WRONLY | O_CREAT);
-  struct stat folder {};
-  if (::stat(result.c_str(), &folder) != 0) throw_errno("inspect", result);
-  // A filesystem that has no modes may refuse, which is no reason to lose the output.
-  static_cast<void>(::fchmod(mark.fd(), folder.st_mode & DEFFILEMODE));
+  copy_mode(result, mark.path(), DEFFILEMODE);
 }
 
 void publish(const std::string& result, const std::string& path) {
@@ -91,6 +95,7 @@ OutputSpec stage_output(const std::string& path) {
   try {
     create_folders(open_folder(output));
     create_folders(result_folder(output));
+    copy_mode(result_folder(output), output.staging);
   } catch (const Error&) {
     abort_output(output);
     throw;
@@ -98,11 +103,24 @@ OutputSpec stage_output(const std::string& path) {
   return output;
 }
 
+std::optional<std::string> obstacle_to_commit(const OutputSpec& output) {
+  if (is_s3(output.staging)) return obstacle_to_s3_commit(output);
+  if (::access(result_folder(output).c_str(), W_OK | X_OK) == 0) return std::nullopt;
+  const std::string cause = std::generic_category().message(errno);
+  return fmt::format(
+      "the JobTracker cannot write to the output's staging folder {}: {}; share it with the JobTracker's "
+      "machine and user under that path, or put the output on S3",
+      output.staging, cause);
+}
+
 std::string create_attempt_folder(const OutputSpec& output, AttemptId attempt) {
   // The task's process uploads, and takes this for where to.
   if (is_s3(output.staging)) return output.staging;
   std::string folder = join_path(open_folder(output), std::to_string(attempt));
-  if (::mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST) return folder;
+  if (::mkdir(folder.c_str(), 0777) == 0 || errno == EEXIST) {
+    copy_mode(open_folder(output), folder);
+    return folder;
+  }
   if (errno != ENOENT) throw_errno("create", folder);
   throw Error(
       fmt::format("the staging folder {} is closed or gone: the job has ended, or this worker does "

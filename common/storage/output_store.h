@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -12,6 +13,9 @@ namespace formic::storage {
 
 /// Makes the staging folder for a new output at `path`. Refuses a path that exists or cannot be written.
 OutputSpec stage_output(const std::string& path);
+
+/// Why this process could not commit a newly staged output, if so.
+std::optional<std::string> obstacle_to_commit(const OutputSpec& output);
 
 /// Makes the folder that one attempt writes its files in, and returns its path. Throws once the output has
 /// been committed or aborted, so a late attempt leaves nothing behind.

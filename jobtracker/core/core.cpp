@@ -83,6 +83,8 @@ std::variant<JobId, Refusal> Core::submit(Submission submission, double now_s) {
   return admit(at(now_s), std::move(submission));
 }
 
+bool Core::has_seen(const std::string& token) const { return state_->tokens.contains(token); }
+
 void Core::kill(JobId job, double now_s) {
   State& state = at(now_s);
   const auto found = state.jobs.find(resolve(state, job));
@@ -121,6 +123,8 @@ std::variant<WorkerId, Refusal> Core::worker_joined(const Join& join, double now
 }
 
 void Core::worker_lost(WorkerId worker, double now_s) { lose_worker(at(now_s), worker); }
+
+bool Core::worker_barred(WorkerId worker, double now_s) { return bar_worker(at(now_s), worker); }
 
 void Core::attempt_reported(WorkerId worker, const AttemptReport& report, double now_s) {
   take_report(at(now_s), worker, report);

@@ -62,6 +62,7 @@ class Core {
 
   /// A token that was seen before gives the same job.
   std::variant<JobId, Refusal> submit(Submission submission, double now_s);
+  [[nodiscard]] bool has_seen(const std::string& token) const;
   /// No effect on a job whose fate is settled.
   void kill(JobId job, double now_s);
 
@@ -80,6 +81,9 @@ class Core {
   std::variant<WorkerId, Refusal> worker_joined(const Join& join, double now_s);
   /// Ends the session: the worker is silent or its process is gone.
   void worker_lost(WorkerId worker, double now_s);
+  /// The worker will not be heard again, and gets no more work. False if it has attempts: those may run until
+  /// its lease ends, so it must not be lost before `worker_timeout`.
+  bool worker_barred(WorkerId worker, double now_s);
   void attempt_reported(WorkerId worker, const AttemptReport& report, double now_s);
   void progress_reported(WorkerId worker, std::span<const AttemptProgress> progress, double now_s);
   void load_reported(WorkerId worker, const HostLoad& load, double now_s);

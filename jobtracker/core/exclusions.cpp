@@ -33,6 +33,9 @@ const Exclusion* exclusion_of(const State& state, const Job& job, std::uint32_t 
 }
 
 bool exclude(State& state, Job& job, std::uint32_t stage, WorkerId worker, Exclusion exclusion) {
+  if (exclusion.unfit && !has_other_worker(state, job, stage, worker)) {
+    std::erase_if(job.exclusions[stage], [](const auto& entry) { return !entry.second.unfit; });
+  }
   if (!has_other_worker(state, job, stage, worker)) return false;
   exclusion.until_s = state.now_s + kExclusionSeconds;
   state.deadlines.insert({exclusion.until_s, Deadline::Kind::wake});

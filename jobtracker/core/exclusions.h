@@ -10,7 +10,7 @@ namespace formic::core {
 /// Null unless one is in force.
 const Exclusion* exclusion_of(const State& state, const Job& job, std::uint32_t stage, WorkerId worker);
 
-/// False, with no effect, if that would leave the stage no worker.
+/// False if that would leave the stage no worker. To avoid that, one for unfitness ends those for links.
 bool exclude(State& state, Job& job, std::uint32_t stage, WorkerId worker, Exclusion exclusion);
 
 /// Ends the worker's own exclusions, and those of the workers that could not reach it.

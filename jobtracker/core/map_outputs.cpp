@@ -13,6 +13,9 @@
 namespace formic::core {
 namespace {
 
+constexpr std::string_view kOpenPorts =
+    "let the workers reach each other; `formic tasktracker --port` fixes their ports";
+
 /// The map keeps its `result`, so that the output can still be taken back.
 void write_off(State& state, Job& job, std::uint32_t map) {
   Stage& maps = job.stages.front();
@@ -35,13 +38,14 @@ std::set<std::uint32_t> maps_held(const Job& job, WorkerId worker) {
 
 /// For output that a live worker spoiled or would not serve. Counting it bounds how often a map is made
 /// again.
-void reject_output(State& state, Job& job, std::uint32_t map, std::string_view cause) {
+void reject_output(State& state, Job& job, std::uint32_t map, std::string_view cause,
+                   std::string_view advice) {
   const TaskId id{job.id(), 0, map};
   Task& task = job.stages.front().task(map);
   write_off(state, job, map);
   state.order(task.holder, DropOutput{{job.id(), std::exchange(task.result, 0)}});
   avoid_worker(state, job, id, {Setback::Kind::bad_output, task.holder, task.run_s});
-  count_loss(state, job, id, fmt::format("on {}: {}", state.workers[task.holder].name(), cause));
+  count_loss(state, job, id, fmt::format("on {}: {}", state.workers[task.holder].name(), cause), advice);
 }
 
 void take_back(State& state, Job& job, WorkerId worker, std::set<AttemptId>& offered) {
@@ -119,11 +123,16 @@ void end_patience(State& state, Job& job, WorkerId worker) {
   if (holding == job.holdings.end()) return;
   const std::optional<double> until_s = holding->second.suspended_until_s;
   if (!until_s || *until_s > state.now_s) return;
+  const std::string& allocation = state.workers[worker].view.offer.allocation;
   for (const std::uint32_t map : maps_held(job, worker)) {
     if (state.workers[worker].present()) {
-      reject_output(state, job, map, "its output could not be fetched");
+      reject_output(state, job, map, "its output could not be fetched", kOpenPorts);
     } else {
       write_off(state, job, map);
+      if (allocation.empty()) continue;
+      // Else a job that is longer than any allocation would take one after another, for ever.
+      count_loss(state, job, {job.id(), 0, map}, fmt::format("with allocation {}", allocation),
+                 "a job's maps and reducers must fit in one allocation's time, so raise --time-limit");
     }
   }
 }
@@ -154,7 +163,7 @@ void distrust_sources(State& state, Job& job, const Attempt& reducer, const Atte
     const WorkerId holder = task.holder;
     if (report.ending == Ending::source_damaged) {
       state.trust.attempt_blamed(holder, state.now_s);
-      reject_output(state, job, map, "its output was damaged");
+      reject_output(state, job, map, "its output was damaged", "check the workers' scratch disks");
       save_worker(state, holder);
     } else if (state.workers[holder].joined_s <= reducer.record.started_s) {
       // Had it joined since, its silence would be explained, and over.
@@ -165,6 +174,11 @@ void distrust_sources(State& state, Job& job, const Attempt& reducer, const Atte
     if (is_out_of_reach(state, job, reducer.worker, holder, report.transfer_s))
       suspend_outputs(state, job, holder);
     save_worker(state, holder);
+  }
+  // Where none can reach another, exclusions may lapse before they have left a single worker.
+  if (!silent.empty()) {
+    const AttemptRecord& record = reducer.record;
+    count_loss(state, job, record.task, fmt::format("on {}: {}", record.worker, record.error), kOpenPorts);
   }
 }
 

@@ -206,6 +206,12 @@ void lose_worker(State& state, WorkerId id) {
   balance_standby(state);
 }
 
+bool bar_worker(State& state, WorkerId id) {
+  leave_duty(state, id);
+  balance_standby(state);
+  return state.workers[id].attempts.empty();
+}
+
 void await_return(State& state, WorkerId id) {
   Worker& worker = state.workers[id];
   if (!worker.listed || worker.view.offer.standby) return;

@@ -10,6 +10,9 @@ std::variant<WorkerId, Refusal> join_worker(State& state, const Join& join);
 /// No effect on a worker that is already absent.
 void lose_worker(State& state, WorkerId worker);
 
+/// See Core::worker_barred.
+bool bar_worker(State& state, WorkerId worker);
+
 /// Gives an absent worker a moment to come back, before it counts as gone.
 void await_return(State& state, WorkerId worker);
 

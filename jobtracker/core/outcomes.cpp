@@ -110,8 +110,9 @@ void conclude(State& state, Attempt& attempt, const AttemptReport& report) {
   Job& job = state.jobs.at(record.task.job);
   const bool succeeded = report.ending == Ending::succeeded;
   const bool for_want_of_maps = !report.bad_sources.empty() && record.task.stage > 0;
-  const bool passed_over = report.ending == Ending::unfit &&
-                           exclude(state, job, record.task.stage, attempt.worker, {.why = report.error});
+  const bool passed_over =
+      report.ending == Ending::unfit &&
+      exclude(state, job, record.task.stage, attempt.worker, {.why = report.error, .unfit = true});
   const AttemptState final_state = passed_over ? AttemptState::withdrawn : state_after(report.ending);
   record.run_s = report.run_s;
   record.error = report.error;
@@ -212,11 +213,13 @@ void apply_outcome(State& state, Job& job, const AttemptRecord& record, WorkerId
   if (record.state == AttemptState::succeeded) apply_success(state, job, record, worker);
   if (record.state == AttemptState::failed) apply_failure(state, job, record, worker);
   if (record.state == AttemptState::lost && record.spends_attempt) {
-    count_loss(state, job, record.task, fmt::format("on {}: {}", record.worker, record.error));
+    count_loss(state, job, record.task, fmt::format("on {}: {}", record.worker, record.error),
+               "it may be what kills its workers");
   }
 }
 
-void count_loss(State& state, Job& job, const TaskId& task, std::string_view last_cause) {
+void count_loss(State& state, Job& job, const TaskId& task, std::string_view last_cause,
+                std::string_view advice) {
   Stage& stage = job.stages[task.stage];
   const std::uint32_t losses = ++stage.task(task.index).losses;
   if (losses != state.settings.recovery.max_lost_attempts) return;
@@ -226,9 +229,8 @@ void count_loss(State& state, Job& job, const TaskId& task, std::string_view las
     save_worker(state, setback.worker);
   }
   fail_task(state, job, task,
-            fmt::format("was lost {} times, last {}; it may be what kills its workers (the limit is "
-                        "recovery.max_lost_attempts)",
-                        losses, last_cause));
+            fmt::format("was lost {} times, last {}; {} (the limit is recovery.max_lost_attempts)", losses,
+                        last_cause, advice));
 }
 
 void avoid_worker(State& state, Job& job, const TaskId& task, Setback setback) {

@@ -22,8 +22,9 @@ void lose_attempt(State& state, AttemptId id, Loss loss);
 /// Applies a final record to its task, as it happens or from the journal.
 void apply_outcome(State& state, Job& job, const AttemptRecord& record, WorkerId worker);
 
-/// Counts a loss against a task, and fails it at the limit.
-void count_loss(State& state, Job& job, const TaskId& task, std::string_view last_cause);
+/// Counts a loss against a task, and fails it at the limit, with `advice`.
+void count_loss(State& state, Job& job, const TaskId& task, std::string_view last_cause,
+                std::string_view advice);
 
 /// Notes the setback, and has the task keep away from that worker for a while.
 void avoid_worker(State& state, Job& job, const TaskId& task, Setback setback);

@@ -96,7 +96,8 @@ struct Exclusion {
   double until_s = 0;
   std::string why;
   std::optional<WorkerId> unreached;  ///< The worker that it could not fetch from, if that is why.
-  bool blamed = false;                ///< Another worker could, so its link has been blamed.
+  bool unfit = false;   ///< It cannot see what the job needs, which is surer than any doubt of a link.
+  bool blamed = false;  ///< Another worker could, so its link has been blamed.
 };
 
 /// Orders the jobs of a lane.

@@ -8,7 +8,7 @@ namespace {
 WorkerState state_of(const State& state, WorkerId id) {
   if (!state.workers[id].present()) return WorkerState::lost;
   if (state.workers.is_active(id)) return WorkerState::up;
-  return state.workers[id].draining ? WorkerState::draining : WorkerState::standby;
+  return state.spare_workers.contains(id) ? WorkerState::standby : WorkerState::draining;
 }
 
 std::uint32_t running_on(const State& state, WorkerId id) {

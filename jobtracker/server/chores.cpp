@@ -5,6 +5,7 @@
 
 #include "common/base/file.h"
 #include "common/base/text.h"
+#include "common/storage/locations.h"
 #include "common/storage/output_store.h"
 
 namespace formic::server {
@@ -55,15 +56,28 @@ Chores::Chores(net::EventLoop& loop, config::StateFolder folder, logging::Logger
       on_settled_(std::move(on_settled)),
       checkpoints_(folder_),
       transfers_(loop, folder_),
-      outputs_(loop, kOutputThreads),
+      file_outputs_(loop, kOutputThreads),
+      s3_outputs_(loop, kOutputThreads),
       searches_(loop),
       removals_(loop) {}
 
 Chores::~Chores() { closing_ = true; }
 
+net::Background& Chores::threads_for(const OutputSpec& output) {
+  return storage::is_s3(output.staging) ? s3_outputs_ : file_outputs_;
+}
+
+void Chores::inspect(OutputSpec output, std::function<void(std::optional<std::string> obstacle)> on_known) {
+  net::Background& threads = threads_for(output);
+  threads.run([output = std::move(output), on_known = std::move(on_known)] {
+    return [on_known, obstacle = storage::obstacle_to_commit(output)] { on_known(obstacle); };
+  });
+}
+
 void Chores::settle(core::SettleOutput work) {
   if (!settling_.insert(work.job).second) return;
-  outputs_.run([this, work = std::move(work)] {
+  net::Background& threads = threads_for(work.output);
+  threads.run([this, work = std::move(work)] {
     return [this, job = work.job, error = settle_now(work)] {
       settling_.erase(job);
       on_settled_(job, error);

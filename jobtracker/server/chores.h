@@ -25,6 +25,8 @@ class Chores {
   /// Cuts searches short, and waits for the rest.
   ~Chores();
 
+  /// Finds out why the output could not be committed from here, if so.
+  void inspect(OutputSpec output, std::function<void(std::optional<std::string> obstacle)> on_known);
   /// No effect while the same job's output is being settled.
   void settle(core::SettleOutput work);
   [[nodiscard]] bool settling() const { return !settling_.empty(); }
@@ -46,6 +48,7 @@ class Chores {
   void clear_leftovers(const StoredState& stored);
 
  private:
+  net::Background& threads_for(const OutputSpec& output);
   void remove(const std::string& path) const;
 
   config::StateFolder folder_;
@@ -55,7 +58,8 @@ class Chores {
   transfer::Service transfers_;
   std::set<JobId> settling_;
   std::atomic<bool> closing_ = false;
-  net::Background outputs_;
+  net::Background file_outputs_;
+  net::Background s3_outputs_;  ///< Apart, since a server that is down holds a thread for minutes.
   net::Background searches_;
   net::Background removals_;
 };

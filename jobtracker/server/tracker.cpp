@@ -12,7 +12,8 @@ namespace formic::server {
 namespace {
 
 constexpr double kRetryStoreS = 0.1;
-constexpr std::size_t kMaxListings = 256;
+constexpr std::size_t kMaxErrands = 1024;
+constexpr const char* kBusy = "the JobTracker is busy; try again";
 /// With less than this on its disk, the journal keeps its reserve for the jobs that it has.
 constexpr std::uint64_t kLeastFreeBytes = 128 * kKiB;
 
@@ -97,6 +98,7 @@ link::TrackerHandlers Tracker::handlers() {
       .on_load = [this](WorkerId worker,
                         const HostLoad& load) { core_->load_reported(worker, load, loop_.now_s()); },
       .on_lost = [this](WorkerId worker) { told().worker_lost(worker, loop_.now_s()); },
+      .on_barred = [this](WorkerId worker) { return told().worker_barred(worker, loop_.now_s()); },
   };
 }
 
@@ -159,6 +161,19 @@ Reply Tracker::reread_keys() {
 }
 
 void Tracker::submit(const link::Caller& caller, Submission submission) {
+  if (!submission.spec.output) return admit(caller, std::move(submission));
+  if (errands_ == kMaxErrands) return link_->reply(caller, Refusal{kBusy});
+  ++errands_;
+  const auto held = std::make_shared<Submission>(std::move(submission));
+  chores_.inspect(*held->spec.output, [this, caller, held](std::optional<std::string> obstacle) {
+    --errands_;
+    // A job that is submitted again may have been committed meanwhile.
+    if (obstacle && !core_->has_seen(held->token)) return link_->reply(caller, Refusal{std::move(*obstacle)});
+    admit(caller, std::move(*held));
+  });
+}
+
+void Tracker::admit(const link::Caller& caller, Submission submission) {
   if (!stall_.empty()) return link_->reply(caller, Refusal{stall_});
   if (journal::free_bytes(journal_path_) < kLeastFreeBytes) {
     return link_->reply(
@@ -185,8 +200,8 @@ void Tracker::change(const link::Caller& caller, JobId job,
 void Tracker::consult_journal(const link::Caller& caller, JobId job, std::function<Reply(JobId)> read) {
   const auto report = core_->job(job, loop_.now_s());
   if (!report) return link_->reply(caller, no_such_job(job));
-  if (listings_ == kMaxListings) return link_->reply(caller, Refusal{"the JobTracker is busy; try again"});
-  ++listings_;
+  if (errands_ == kMaxErrands) return link_->reply(caller, Refusal{kBusy});
+  ++errands_;
   journal_thread_.run([this, caller, id = report->id, read = std::move(read)] {
     Reply reply;
     try {
@@ -195,7 +210,7 @@ void Tracker::consult_journal(const link::Caller& caller, JobId job, std::functi
       reply = Refusal{failure.what()};
     }
     return [this, caller, reply = std::move(reply)] {
-      --listings_;
+      --errands_;
       link_->reply(caller, reply);
     };
   });

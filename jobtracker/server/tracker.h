@@ -42,6 +42,7 @@ class Tracker {
   void take(const link::Caller& caller, Request& request);
   Reply reread_keys();
   void submit(const link::Caller& caller, Submission submission);
+  void admit(const link::Caller& caller, Submission submission);
   void change(const link::Caller& caller, JobId job, const std::function<std::optional<Refusal>()>& make);
   /// Answers with what `read` finds of the job, off the loop.
   void consult_journal(const link::Caller& caller, JobId job, std::function<Reply(JobId)> read);
@@ -69,7 +70,7 @@ class Tracker {
   std::unique_ptr<core::Core> core_;
   std::uint64_t restores_ = 0;
   FrontDesk desk_;
-  std::size_t listings_ = 0;  ///< Answers that are being read from the journal.
+  std::size_t errands_ = 0;  ///< Requests that wait for another thread.
 
   std::optional<Group> storing_;  ///< Its records are read by `journal_thread_`.
   std::string stall_;             ///< Why `storing_` could not be stored so far, if it could not.

@@ -52,6 +52,7 @@ std::vector<std::string> Attempt::base_environment() const {
            entry.starts_with("FORMIC_RESOURCE_");
   });
   place_.credentials.apply(environment);
+  if (assignment_.spec().output) place_.credentials.add_proxies(environment);
   process::set_variable(environment, "FORMIC_WORKER", options().name);
   place_.units.announce(assignment_.units, environment);
   return environment;
@@ -100,7 +101,9 @@ void Attempt::interrupt(Ending ending, std::string reason) {
 
 void Attempt::tick(double passed_s) {
   if (process_busy_ && assignment_.is_exclusive()) slot_.renew_lease();
+  if (!place_.courier.is_full()) slot_.release_stdout();
   if (!working()) return;
+  if (slot_.holds_stdout()) silent_s_ = 0;
   if (process_busy_ || fault_ == AttemptFault::hang) silent_s_ += passed_s;
   if (process_busy_ && assignment_.stage().silence_limit_s > 0) look_for_progress();
   if (process_busy_) watch_use();
@@ -166,6 +169,7 @@ void Attempt::note_progress(double fraction) {
 
 void Attempt::on_output(tasklog::Stream stream, std::string_view bytes) {
   if (!ended()) try_to([&] { log_.write(stream, bytes); });
+  if (stream == tasklog::Stream::out && place_.courier.is_full()) slot_.hold_stdout();
 }
 
 void Attempt::fail_with_log(std::string error, Ending ending) {

@@ -7,6 +7,7 @@
 #include "common/transfer/checkpoints.h"
 #include "tasktracker/agent/assignment.h"
 #include "tasktracker/agent/credentials.h"
+#include "tasktracker/agent/log_courier.h"
 #include "tasktracker/agent/memory_guard.h"
 #include "tasktracker/agent/meters.h"
 #include "tasktracker/agent/scratch.h"
@@ -28,6 +29,7 @@ struct Workplace {
   const CountedUnits& units;
   const Fitness& fitness;
   Supplies& supplies;
+  const LogCourier& courier;
   Credentials credentials;
   transfer::CheckpointFolder checkpoints;
   shuffle::Site shuffle;

@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <utility>
 
 #include "common/process/spawn.h"
+#include "common/storage/locations.h"
 
 namespace formic::agent {
 namespace {
@@ -17,6 +19,7 @@ bool is_for_aws(const std::string& variable) { return variable.starts_with("AWS_
 }  // namespace
 
 Credentials::Credentials() : variables_(process::current_environment()) {
+  std::ranges::copy_if(variables_, std::back_inserter(proxies_), storage::is_proxy_variable);
   std::erase_if(variables_, [](const std::string& variable) { return !is_for_aws(variable); });
   const char* home = std::getenv("HOME");
   if (home == nullptr) return;
@@ -36,6 +39,10 @@ void Credentials::apply(std::vector<std::string>& environment) const {
   if (!profile_files_.empty() && std::ranges::find(environment, home_) == environment.end()) {
     environment.insert(environment.end(), profile_files_.begin(), profile_files_.end());
   }
+}
+
+void Credentials::add_proxies(std::vector<std::string>& environment) const {
+  environment.insert(environment.end(), proxies_.begin(), proxies_.end());
 }
 
 }  // namespace formic::agent

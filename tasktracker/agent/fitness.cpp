@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
 #include "common/process/exit_status.h"
+#include "common/storage/locations.h"
 #include "tasktracker/runtime/own_parameters.h"
 
 namespace formic::agent {
@@ -35,6 +37,10 @@ std::optional<std::string> Fitness::lack_of_files(const JobSpec& spec, const Spl
   if (auto lack =
           lack_of(staging, W_OK | X_OK, "write to the output's staging folder", "put the output on S3")) {
     return lack;
+  }
+  if (storage::is_s3(staging) || std::ranges::any_of(split.ranges, storage::is_s3, &FileRange::path)) {
+    if (const auto lack = storage::lack_of_s3_account())
+      return fmt::format("{} cannot use S3: {}", who_, *lack);
   }
   return spec.parameters.contains(runtime::kNeedsFolderParameter) ? lack_of_folder(spec.program)
                                                                   : std::nullopt;

@@ -15,8 +15,8 @@ class Fitness {
 
   [[nodiscard]] std::optional<std::string> lack_of_folder(const Program& program) const;
 
-  /// Of a MapReduce task: its input files and its output's staging folder, unless they are URLs, and the
-  /// submitter's folder if it needs that.
+  /// Of a MapReduce task: its input files and its output's staging folder, or an account if they are on S3,
+  /// and the submitter's folder if it needs that.
   [[nodiscard]] std::optional<std::string> lack_of_files(const JobSpec& spec, const Split& split) const;
 
   /// Of a command that did not start, with `error` and `exit_status`, for a cause that all of its job's tasks

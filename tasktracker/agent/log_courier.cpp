@@ -2,11 +2,17 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "tasktracker/shuffle/folder.h"
 
 namespace formic::agent {
+namespace {
+
+constexpr std::uint64_t kMaxOwedBytes = 64 * kMiB;
+
+}  // namespace
 
 LogCourier::LogCourier(net::EventLoop& loop, const TaskTrackerOptions& options, std::string spool_folder,
                        Incarnation incarnation, Reporter on_report, net::Callback on_idle)
@@ -39,6 +45,7 @@ void LogCourier::spool(Spooled frame, std::string_view bytes) {
   frame.offset = spool_->size_bytes();
   frame.length = bytes.size();
   spool_->write(bytes);
+  owed_bytes_ += frame.length;
   ++debts_[frame.attempt].frames;
   waiting_.push_back(std::move(frame));
   next_piece_.start_within(0);
@@ -60,6 +67,17 @@ void LogCourier::report(const AttemptReport& report) {
   on_report_(settled);
 }
 
+void LogCourier::close(JobId job) {
+  std::list<Spooled> dropped;
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const auto frame = next++;
+    if (frame->target->job == job) dropped.splice(dropped.end(), waiting_, frame);
+  }
+  if (!dropped.empty()) settle(dropped, "its job had ended");
+}
+
+bool LogCourier::is_full() const { return owed_bytes_ > kMaxOwedBytes; }
+
 std::vector<AttemptId> LogCourier::held() const {
   std::vector<AttemptId> attempts;
   for (const auto& [attempt, debt] : debts_) {
@@ -68,10 +86,15 @@ std::vector<AttemptId> LogCourier::held() const {
   return attempts;
 }
 
-/// A piece is the oldest frame and as many later ones of its job as fit.
+/// Jobs take turns. A piece is as many of one job's oldest frames as fit.
 void LogCourier::send_next() {
   if (!sending_.empty() || waiting_.empty()) return;
-  const std::shared_ptr<Target> target = waiting_.front().target;
+  const auto turn = [this](const Spooled& frame) {
+    return std::pair(frame.target->job <= last_job_, frame.target->job);
+  };
+  const std::shared_ptr<Target> target = std::ranges::min_element(waiting_, {}, turn)->target;
+  last_job_ = target->job;
+  const std::uint64_t delivered_bytes = waiting_.front().offset;
   std::uint64_t piece_bytes = 0;
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const auto frame = next++;
@@ -80,7 +103,10 @@ void LogCourier::send_next() {
     if (piece_bytes > transfer::kPieceBytes) break;
     sending_.splice(sending_.end(), waiting_, frame);
   }
-  sender_.run([this] {
+  sender_.run([this, delivered_bytes] {
+    // A filesystem that cannot free the space does so when the spool closes.
+    ::fallocate(spool_->fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                static_cast<off_t>(delivered_bytes));
     std::string error;
     try {
       deliver();
@@ -92,9 +118,6 @@ void LogCourier::send_next() {
 }
 
 void LogCourier::deliver() {
-  // All that lies before has been delivered. A filesystem that cannot free it does so when the spool closes.
-  ::fallocate(spool_->fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-              static_cast<off_t>(sending_.front().offset));
   std::string piece;
   for (const Spooled& frame : sending_) {
     std::string bytes(frame.length, '\0');
@@ -104,24 +127,35 @@ void LogCourier::deliver() {
   // After a refusal or a gap the file may end in a torn frame, so the rest goes to a new one.
   Target& target = *sending_.front().target;
   for (bool held = false; !held;) {
-    if (target.serial == 0) target = {target.job, ++next_serial_};
+    if (target.serial == 0) {
+      target.serial = ++next_serial_;
+      target.size_bytes = 0;
+    }
     const std::uint64_t serial = std::exchange(target.serial, 0);
     held = jobtracker_
                .ask<transfer::Done>(
                    transfer::AppendLog{target.job, options_.name, serial, target.size_bytes, piece},
                    closed_.get_token())
                .held;
-    if (held) target = {target.job, serial, target.size_bytes + piece.size()};
+    if (!held) continue;
+    target.serial = serial;
+    target.size_bytes += piece.size();
   }
 }
 
 void LogCourier::on_delivered(const std::string& error) {
-  for (const Spooled& frame : std::exchange(sending_, {})) {
+  settle(std::exchange(sending_, {}), error);
+  send_next();
+}
+
+void LogCourier::settle(const std::list<Spooled>& frames, const std::string& error) {
+  for (const Spooled& frame : frames) {
+    owed_bytes_ -= frame.length;
     Debt& debt = debts_.at(frame.attempt);
     if (frame.stream == tasklog::Stream::out && debt.error.empty()) debt.error = error;
     if (--debt.frames == 0 && debt.report) report(*std::exchange(debt.report, std::nullopt));
   }
-  if (!waiting_.empty()) return send_next();
+  if (!idle()) return;
   spool_.reset();
   on_idle_();
 }

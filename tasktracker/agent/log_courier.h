@@ -38,6 +38,11 @@ class LogCourier {
   /// cannot store the attempt's stdout.
   void report(const AttemptReport& report);
 
+  /// Gives up what has yet to be sent of a job that has ended.
+  void close(JobId job);
+
+  /// Whether so much waits that commands must stop printing.
+  [[nodiscard]] bool is_full() const;
   /// The attempts whose reports it holds.
   [[nodiscard]] std::vector<AttemptId> held() const;
   [[nodiscard]] bool idle() const { return waiting_.empty() && sending_.empty(); }
@@ -67,6 +72,7 @@ class LogCourier {
   /// On the sending thread. Throws Error.
   void deliver();
   void on_delivered(const std::string& error);
+  void settle(const std::list<Spooled>& frames, const std::string& error);
 
   const TaskTrackerOptions& options_;
   std::string spool_folder_;
@@ -75,7 +81,9 @@ class LogCourier {
   net::Callback on_idle_;
   std::optional<File> spool_;  ///< Empty while it is idle.
   std::list<Spooled> waiting_;
-  std::list<Spooled> sending_;  ///< For one target.
+  std::list<Spooled> sending_;    ///< For one target.
+  std::uint64_t owed_bytes_ = 0;  ///< In those two.
+  JobId last_job_ = 0;            ///< Of the latest piece.
   std::map<AttemptId, Debt> debts_;
   std::stop_source closed_;
   transfer::Client jobtracker_;

@@ -79,8 +79,7 @@ std::optional<Machine> read_machine(const std::string& path) {
 }
 
 Machine measure_machine(const TaskTrackerOptions& options) {
-  const std::string path = fmt::format("{}/machine-{}", options.state.run(),
-                                       trim(process::read_proc("/proc/sys/kernel/random/boot_id")));
+  const std::string path = fmt::format("{}/machine-{}", options.state.run(), process::boot_id());
   if (const std::optional<Machine> known = read_machine(path)) return *known;
   const Machine measured{probe_speed(), probe_bandwidth()};
   const std::string draft = fmt::format("{}.{}", path, options.name);

@@ -121,6 +121,10 @@ void wipe_scratch(const std::string& folder) {
   }
 }
 
+void free_scratch(const std::string& folder) {
+  for (const char* name : {kShuffle, kCache}) remove_tree(folder + name);
+}
+
 std::size_t corrupt_scratch(const std::string& folder) {
   std::size_t damaged = 0;
   for (const HeldOutput& output : shuffle::list_outputs(folder + kShuffle)) {

@@ -18,6 +18,10 @@ std::string scratch_folder(const config::StateFolder& state, const std::string& 
 /// starts afterwards says that its disk was lost.
 void wipe_scratch(const std::string& folder);
 
+/// Removes the map output and shipped files of a worker that has stopped. Tasks' state and checkpoints stay,
+/// since they cannot be made again.
+void free_scratch(const std::string& folder);
+
 /// Damages every finished map output in a scratch folder, and returns how many there were.
 std::size_t corrupt_scratch(const std::string& folder);
 

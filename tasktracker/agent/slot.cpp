@@ -67,8 +67,8 @@ Slot::Slot(net::EventLoop& loop, int worker_lock_fd, net::Callback on_keeper_dea
   out_.reader = std::move(out.near);
   err_.reader = std::move(err.near);
   socket_watch_.emplace(loop_, socket_.get(), [this] { read_news(); });
-  out_.watch.emplace(loop_, out_.reader.get(), [this] { read_output(out_); });
-  err_.watch.emplace(loop_, err_.reader.get(), [this] { read_output(err_); });
+  watch(out_);
+  watch(err_);
 }
 
 Slot::~Slot() {
@@ -82,6 +82,24 @@ Slot::~Slot() {
 void Slot::occupy(Tenant& tenant) {
   if (job_ != 0) drain_output();
   tenant_ = &tenant;
+}
+
+void Slot::vacate() {
+  tenant_ = nullptr;
+  release_stdout();
+}
+
+void Slot::watch(Pipe& pipe) {
+  pipe.watch.emplace(loop_, pipe.reader.get(), [this, &pipe] { read_output(pipe); });
+}
+
+void Slot::hold_stdout() {
+  holds_stdout_ = true;
+  out_.watch.reset();
+}
+
+void Slot::release_stdout() {
+  if (std::exchange(holds_stdout_, false)) watch(out_);
 }
 
 void Slot::require_keeper() const {

@@ -58,7 +58,11 @@ class Slot {
   void occupy(Tenant& tenant);
   /// Passes on what has been printed so far.
   void drain_output();
-  void vacate() { tenant_ = nullptr; }
+  /// Leaves stdout unread, so that a process that prints must wait, until it is released or the slot vacated.
+  void hold_stdout();
+  void release_stdout();
+  [[nodiscard]] bool holds_stdout() const { return holds_stdout_; }
+  void vacate();
 
   /// What the process and its descendants have used since it started.
   [[nodiscard]] process::TreeUsage measure() const;
@@ -87,6 +91,7 @@ class Slot {
   struct JobChannel;
 
   void require_keeper() const;
+  void watch(Pipe& pipe);
   /// Whether there may be more.
   bool read_output(Pipe& pipe);
   void read_answers();
@@ -103,6 +108,7 @@ class Slot {
   std::unique_ptr<JobChannel> channel_;
   JobId job_ = 0;
   bool has_answered_ = false;
+  bool holds_stdout_ = false;
   process::Usage used_by_earlier_tasks_;
   unsigned evictions_ = 0;  ///< Whose ends are still to come.
   std::optional<std::string> work_folder_;

@@ -16,6 +16,7 @@
 #include "common/link/rules.h"
 #include "common/link/tracker_link.h"
 #include "common/link/worker_link.h"
+#include "tasktracker/agent/scratch_admin.h"
 #include "tasktracker/agent/settling_in.h"
 #include "tasktracker/agent/worker.h"
 
@@ -58,6 +59,15 @@ class TaskTracker {
       : options_(std::move(options)),
         lock_(lock_name(options_)),
         log_(options_.name, options_.state.daemon_log(options_.name), options_.log_to_stderr) {}
+  TaskTracker(const TaskTracker&) = delete;
+  TaskTracker& operator=(const TaskTracker&) = delete;
+
+  /// The node of an allocation goes to other users, and no worker may ever come back to it.
+  ~TaskTracker() {
+    worker_.reset();
+    if (!options_.allocation.empty())
+      free_scratch(scratch_folder(options_.state, options_.settings.scratch, options_.name));
+  }
 
   void run() {
     if (options_.is_joined())

@@ -69,6 +69,7 @@ Worker::Worker(net::Context& context, const TaskTrackerOptions& options, Identit
              .units = units_,
              .fitness = fitness_,
              .supplies = supplies_,
+             .courier = courier_,
              .checkpoints = own_checkpoints(options, scratch_),
              .shuffle = {.context = context,
                          .disk = disk_,
@@ -184,6 +185,7 @@ void Worker::close(JobId job) {
   }
   states_.close(job);
   supplies_.close(job);
+  courier_.close(job);
   jobs_.erase(job);
   remove_traces(job);
 }

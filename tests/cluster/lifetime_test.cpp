@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
@@ -169,6 +170,34 @@ TEST(Temporary, TheLastTenAreKept) {
     box.ok({"submit", "--wait", "--workers", "1", "--", "echo", fmt::format("run {}", run)});
   EXPECT_EQ(box.list("state/formic/temporary").size(), 10U);
   EXPECT_THAT(box.ok({"logs", "last"}).out, HasSubstr("run 12\n"));
+}
+
+TEST(Temporary, OneThatAnotherMachineHasNotEndedIsKept) {
+  const Sandbox box;
+  const Words run{"submit", "--wait", "--workers", "1", "--", "true"};
+  box.ok(run);
+  const std::string marker =
+      fmt::format("state/formic/temporary/{}/temporary", box.list("state/formic/temporary").at(0));
+  EXPECT_EQ(box.read(marker), "");
+  box.write(marker, "another-machine");
+  for (int more = 0; more < 11; ++more) box.ok(run);
+  EXPECT_TRUE(box.exists(marker));
+}
+
+TEST(Cluster, OnAnotherMachineIsNamedAsSuchAndLeftAlone) {
+  const Sandbox box;
+  box.ok({"cluster", "up", "--workers", "1"});
+  box.ok({"cluster", "down"});
+  // No machine's own lock has this length.
+  const File held(box / fmt::format("{}/run/supervisor.pid", Sandbox::kCluster), O_RDWR);
+  const struct flock lock {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET
+  };
+  ASSERT_EQ(::fcntl(held.fd(), F_SETLK, &lock), 0);
+  for (const char* verb : {"up", "status", "down"})
+    EXPECT_THAT(box.run({"cluster", verb}).err, HasSubstr("runs on another machine")) << verb;
+  box.ok({"submit", "--wait", "--", "echo", "here"});
+  EXPECT_THAT(box.ok({"logs", "last"}).out, HasSubstr("here\n"));
 }
 
 TEST(Cluster, StopsWhenItsFolderIsRemoved) {

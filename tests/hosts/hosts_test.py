@@ -55,8 +55,8 @@ class FourHosts(unittest.TestCase):
     def bring_up(self) -> None:
         self.head.run("cluster", "up", "--workers=1", "--config=lab.toml", f"--listen=0.0.0.0:{CLUSTER_PORT}")
 
-    def join(self, host: Host, *flags: str | int) -> Daemon:
-        worker = host.start("tasktracker", "--join=lab.access", "--slots=1", *flags)
+    def join(self, host: Host, *flags: str | int, slots: int = 1) -> Daemon:
+        worker = host.start("tasktracker", "--join=lab.access", f"--slots={slots}", *flags)
         wait_until("a worker has joined", lambda: "joined the JobTracker" in worker.said())
         return worker
 
@@ -107,10 +107,15 @@ class FourHosts(unittest.TestCase):
         return False
 
     def expect_all_to_work(self) -> None:
+        """A host that has just been healed may still be clearing up, and so miss a short job."""
+
+        def all_take_part() -> bool:
+            job = self.submit("sort")
+            self.finish_jobs()
+            return len({worker for _, worker in self.makers(job)}) == 4
+
         wait_until("all four are up", lambda: len(self.head.workers()) == 4)
-        job = self.submit("sort")
-        self.finish_jobs()
-        self.assertEqual({worker for _, worker in self.makers(job)}, set(self.head.workers()))
+        wait_until("all four make maps of one job", all_take_part)
 
 
 class Faults(FourHosts):
@@ -193,6 +198,40 @@ class Faults(FourHosts):
         self.assertIn("ash", {worker for _, worker in self.makers(job)})
         self.assertEqual({each["state"] for each in self.attempts(job)}, {"succeeded"})
 
+    def test_a_name_that_takes_longer_to_look_up_than_a_connection_may(self) -> None:
+        client = self.hosts[-1]
+        self.head.run("cluster", "invite", "client", "named", "--address=head.test")
+        for name, text in {
+            "hosts": f"{self.head.address} head.test",
+            "nsswitch.conf": "hosts: dns files",
+            "resolv.conf": f"nameserver {self.head.address}\noptions timeout:4 attempts:1",
+        }.items():
+            (self.shared / name).write_text(text + "\n")
+            client.shell(f"mount --bind '{self.shared}/{name}' /etc/{name}")
+        self.head.drop("udp dport 53")
+        self.assertEqual(client.json("jobs", "--cluster=named.access"), [])
+
+    def test_an_output_that_the_jobtracker_cannot_see_is_refused(self) -> None:
+        output = self.shared.parent / "local/output"
+        (self.head.disk / "output").mkdir()
+        words = ("run", "sort", "text", "-o", output, "--cluster=ada.access")
+        self.assertIn("the JobTracker cannot write", self.hosts[-1].run(*words, status=1))
+        self.assertEqual((self.head.json("jobs"), list(self.hosts[-1].disk.glob(".output*"))), ([], []))
+
+    def test_a_command_that_prints_without_end_waits_for_its_link_and_holds_up_no_other(self) -> None:
+        self.hosts[1].slow_down("8mbit")
+        self.join(self.hosts[1], "--label=slow", "--name=slow", slots=2)
+        script = "head -c 60M /dev/zero; touch some; head -c 200M /dev/zero; touch all"
+        self.head.run("submit", "--label=slow", "--", "sh", "-c", script)
+        wait_until("it has printed a lot", (self.shared / "some").exists)
+        self.assertEqual(self.head.run("submit", "--label=slow", "--wait", "--", "echo", "hi"), "hi\n")
+        self.head.run("kill", 1)
+        self.assertFalse((self.shared / "all").exists())
+        wait_until("its slot is free", lambda: self.head.workers()["slow"]["running"] == 0)
+        sent = Path(self.head.json("cluster", "status")["folder"]).relative_to(self.shared.parent / "local")
+        logs = [path.stat().st_size for path in (self.head.disk / sent).rglob("slow.*.log")]
+        self.assertLess(max(logs), 50 << 20)
+
     def test_a_capture_holds_none_of_the_text(self) -> None:
         secret = "a-phrase-in-the-name-and-environment"
         self.hosts[-1].environment["PHRASE"] = secret
@@ -228,7 +267,7 @@ class Namesakes(FourHosts):
     def test_machines_with_one_name_and_the_same_paths(self) -> None:
         self.assertEqual(set(self.head.workers()), {"worker-0", "twin", "twin.2", "twin.3"})
         refusal = self.hosts[2].run("tasktracker", "--join=lab.access", "--name=twin", status=1)
-        self.assertIn("another machine has a worker named twin", refusal)
+        self.assertIn("there is another worker named twin", refusal)
         self.expect_all_to_work()
         self.assertEqual({each["state"] for each in self.attempts(1)}, {"succeeded"})
 

@@ -3,6 +3,7 @@
 import contextlib
 import re
 import resource
+import signal
 import socket
 import stat
 import struct
@@ -90,6 +91,25 @@ class Joining(Cluster):
         self.assertEqual(set(self.away.workers()), {"far.2"})
         self.join()
         self.assertEqual(set(self.away.workers()), {"far", "far.2"})
+
+    def test_a_worker_with_another_folder_on_the_same_machine_takes_another_name(self) -> None:
+        self.join()
+        self.join("lab.access", "--state=other")
+        self.assertEqual(set(self.away.workers()), {"far", "far.2"})
+
+    def test_a_revoked_worker_s_command_is_not_run_again_while_it_may_be_running(self) -> None:
+        self.head.run("cluster", "down")
+        (self.root / "lab.toml").write_text("[recovery]\nworker_timeout = 3\n")
+        self.bring_up("--config=lab.toml")
+        self.head.run("cluster", "invite", "worker", "old")
+        frozen = self.join("old.access")
+        script = '[ "$FORMIC_WORKER" = next ] && exec flock -n lock true; exec flock lock sh -c "touch began; sleep 600"'
+        self.away.run("submit", "--max-attempts=1", "--", "sh", "-c", script)
+        wait_until("it has begun", (self.root / "began").exists)
+        self.join("lab.access", "--name=next")
+        frozen.process.send_signal(signal.SIGSTOP)
+        self.head.run("cluster", "revoke", "old")
+        self.assertEqual(self.away.json("wait", "last")["attempts"]["lost"], 1)
 
     def test_every_client_verb_works_or_says_where_it_does(self) -> None:
         self.join()

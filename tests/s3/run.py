@@ -335,7 +335,7 @@ class S3Test(unittest.TestCase):
             f"\ufeff# Pasted from the console\r\n[lab]\r\naws_access_key_id={key_id}\r\n"
             f"aws_secret_access_key={secret}\r\naws_session_token={token}\r\n"
         )
-        changes = {"AWS_SHARED_CREDENTIALS_FILE": str(profiles), "AWS_PROFILE": "lab"}
+        changes = {"AWS_SHARED_CREDENTIALS_FILE": "../credentials", "AWS_PROFILE": "lab"}
         changes |= {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
         self.user_with(self.home / "other", **changes).run(*self.job("sort"))
         self.assertEqual(self.output(TWO_PARTS), sorted_lines(self.text))
@@ -346,7 +346,42 @@ class S3Test(unittest.TestCase):
         keyless.run("cluster", "up", "--workers", "1")
         error = self.user_with(self.home / "keyless").run(*self.job("sort"), status=1)
         self.assertIn("A cluster's daemons need them too", error)
-        self.assertEqual(self.store.names(self.out), [])
+        self.assertEqual((self.store.names(self.out), keyless.json("jobs")), ([], []))
+
+    def test_a_jobtracker_with_the_wrong_key_takes_no_job(self) -> None:
+        wrong = self.user_with(self.home / "wrong", AWS_SECRET_ACCESS_KEY="guess")
+        self.addCleanup(wrong.close)
+        wrong.run("cluster", "up", "--workers", "1")
+        error = self.user_with(self.home / "wrong").run(*self.job("sort"), "--detach", status=1)
+        self.assertRegex(error, "the JobTracker cannot use the output: .*the secret key is wrong")
+        self.assertEqual((self.store.names(self.out), wrong.json("jobs")), ([], []))
+
+    def test_a_worker_with_no_key_is_passed_over(self) -> None:
+        keyless = self.user_with(self.home, AWS_ACCESS_KEY_ID="", AWS_SECRET_ACCESS_KEY="")
+        worker = keyless.start("tasktracker", "--name=keyless")
+        self.addCleanup(worker.stop)
+        wait_until("it has joined", lambda: "keyless" in self.user.workers())
+        job = self.user.json(*self.job("sort"), "--split-size=4KiB", "--policy=fifo")
+        self.assertEqual((job["attempts"]["failed"], self.output(TWO_PARTS)), (0, sorted_lines(self.text)))
+        self.assertIn("cannot use S3", worker.said())
+
+    def test_tasks_do_not_get_the_submitter_s_proxy(self) -> None:
+        proxy = f"http://name:password@127.0.0.1:{free_port()}"
+        submitter = self.user_with(self.home, https_proxy=proxy)
+        mapper = 'echo "[$https_proxy]"'
+        submitter.run("run", "--mapper", mapper, f"{ROOT}/text", "-o", f"{ROOT}/{self.out}")
+        self.assertEqual(self.output(ONE_PART), b"[]\n")
+        self.secrets.append(proxy)
+
+    def test_hadoop_s_settings_for_s3_are_not_ignored_in_silence(self) -> None:
+        job = ("-input", f"{ROOT}/text", "-output", f"{ROOT}/{self.out}", "-mapper", "cat")
+        for name in ("fs.s3a.endpoint", "fs.s3a.server-side-encryption.key"):
+            result = self.user.attempt("streaming", "-D", f"{name}=x", *job)
+            self.assertIn(f"{name} is not supported", result.stderr)
+            self.assertEqual(self.store.names(self.out), [])
+        result = self.user.attempt("streaming", "-D", "fs.s3a.threads.max=9", *job)
+        self.assertIn("fs.s3a.threads.max has no effect", result.stderr)
+        self.assertEqual(result.returncode, 0)
 
     @unittest.skipUnless(LARGE_MB, "FORMIC_S3_LARGE_MB is not set")
     def test_a_large_object(self) -> None:

@@ -63,6 +63,7 @@ def a_job_gets_workers_survives_scancel_and_leaves_none(cluster: Cluster) -> Non
     cluster.await_release()
     assert cluster.queue()["state"] == "active"
     assert jobs_named("bystander")
+    assert not list(cluster.folder.glob("**/*.map"))
 
 
 def a_worker_takes_its_size_time_and_name_from_slurm(cluster: Cluster) -> None:
@@ -140,6 +141,15 @@ def a_crash_after_sbatch_and_a_failing_squeue_lose_nothing(cluster: Cluster) -> 
     assert jobs_named(cluster.queue()["job_name"], "all") == [adopted["id"]]
 
 
+def a_full_queue_that_waits_in_slurm_passes_tasks_to_the_next(cluster: Cluster) -> None:
+    cluster.up()
+    cluster.run("alloc", "add", "--name", "held", "--cpus", "1", "--", "--hold")
+    cluster.run("alloc", "add", "--name", "open", "--cpus", "1")
+    cluster.run("submit", "--wait", "--array", "1-5", "--", "true")
+    held, _ = cluster.json("alloc", "list")
+    assert [allocation["state"] for allocation in held["allocations"]] == ["pending"]
+
+
 def refused_jobs_pause_the_queue_with_sbatchs_error(cluster: Cluster) -> None:
     cluster.run("cluster", "up", "--workers", "1")
     assert "cluster up --listen" in cluster.run("alloc", "add", status=1)
@@ -211,6 +221,7 @@ ALL = (
     a_worker_takes_its_size_time_and_name_from_slurm,
     a_restart_keeps_allocations_and_cluster_down_cancels_them,
     a_crash_after_sbatch_and_a_failing_squeue_lose_nothing,
+    a_full_queue_that_waits_in_slurm_passes_tasks_to_the_next,
     refused_jobs_pause_the_queue_with_sbatchs_error,
     workers_that_cannot_start_pause_the_queue_with_their_output,
     a_job_is_split_for_the_workers_that_will_come,

@@ -143,6 +143,17 @@ OutputSpec stage_s3_output(const std::string& url) {
   return output;
 }
 
+std::optional<std::string> obstacle_to_s3_commit(const OutputSpec& output) {
+  try {
+    Staging staging(output.staging, s3::kInteractive);
+    if (find_in_output(staging, [&](std::string_view name) { return !name.starts_with(staging.name()); }))
+      return std::nullopt;
+    throw_removed(output);
+  } catch (const Error& failure) {
+    return fmt::format("the JobTracker cannot use the output: {}", failure.what());
+  }
+}
+
 void withdraw_s3_attempt(const std::string& staging_url, AttemptId attempt) noexcept {
   try_to([&] {
     Staging staging(staging_url, kInPassing);

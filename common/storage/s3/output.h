@@ -15,6 +15,8 @@ namespace formic::storage {
 
 OutputSpec stage_s3_output(const std::string& url);
 
+std::optional<std::string> obstacle_to_s3_commit(const OutputSpec& output);
+
 using UploadProgress = std::function<void(std::uint64_t sent_bytes, std::uint64_t total_bytes)>;
 
 /// Uploads all that is in the local `folder`. `progress` is called by one thread at a time. The files are

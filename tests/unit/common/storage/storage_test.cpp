@@ -282,6 +282,18 @@ TEST_F(Output, HoldsOnlyTheWinnersAndAppearsAtOnce) {
   EXPECT_THROW(create_attempt_folder(output, 4), Error);
 }
 
+TEST_F(Output, IsStagedForWhomeverItsSubmitterSharesFilesWith) {
+  const mode_t own = ::umask(002);
+  const OutputSpec staged = stage_output(folder / "shared");
+  ::umask(077);
+  for (const std::string& path : {staged.staging, create_attempt_folder(staged, 1)}) {
+    struct stat status {};
+    EXPECT_EQ(::stat(path.c_str(), &status), 0);
+    EXPECT_EQ(status.st_mode & ACCESSPERMS, 0775) << path;
+  }
+  ::umask(own);
+}
+
 TEST_F(Output, IsMarkedUnderTheUmaskOfItsSubmitter) {
   const mode_t own = ::umask(0);
   for (const auto& [submitter, daemon] : {std::pair<mode_t, mode_t>{077, 022}, {002, 077}}) {

@@ -216,6 +216,56 @@ TEST_P(Machines, AJobEndsThoughNoneCanReachAnother) {
   EXPECT_EQ(finish().state, JobState::succeeded);
 }
 
+TEST_P(Machines, AJobFailsWithTheCauseIfManyCannotReachEachOther) {
+  for (int number = 0; number < 30; ++number) join(offer(std::to_string(number)));
+  reaches_ = [](const std::string&, const std::string&) { return false; };
+  submit(map_reduce(60, 1));
+  const JobReport report = finish();
+  EXPECT_THAT(report.error, HasSubstr("let the workers reach each other"));
+  EXPECT_EQ(report.attempts.lost, settings().recovery.max_lost_attempts);
+}
+
+TEST_P(Machines, OneThatCannotSeeTheJobIsNotTheLastWhileOthersAreOnlyDoubted) {
+  join_all({"a", "b"});
+  reaches_ = [](const std::string&, const std::string&) { return false; };
+  submit(map_reduce(2, 2));
+  join(offer("blind"));
+  blind_ = {"blind"};
+  EXPECT_EQ(finish().state, JobState::succeeded);
+}
+
+TEST_P(Machines, OneThatIsBarredKeepsItsAttemptUntilItIsLostAndGetsNoOther) {
+  WorkerOffer wide = offer("barred");
+  wide.capacity.slots = 2;
+  const WorkerId barred = join(wide);
+  submit(commands(1, 1));
+  EXPECT_FALSE(core_.worker_barred(barred, now_s_));
+  submit(commands(1, 1));
+  EXPECT_EQ(worker("barred").state, WorkerState::draining);
+  EXPECT_EQ(started_.size(), 1);
+  join(offer("other"));
+  ASSERT_EQ(started_.size(), 2);
+  EXPECT_EQ(started_.back().launch.task.job, 2);
+  EXPECT_TRUE(core_.worker_barred(join(offer("idle")), now_s_));
+}
+
+TEST_P(Machines, AJobThatOutlastsEveryAllocationFails) {
+  std::uint32_t allocations = 0;
+  for (; allocations < 100 && !has_ended(job().state); ++allocations) {
+    WorkerOffer node = offer(std::to_string(allocations));
+    node.allocation = node.name;
+    node.leaves_s = 10;
+    const WorkerId id = join(node);
+    if (allocations == 0) submit(map_reduce(2, 1));
+    core_.attempt_reported(id, {started_.back().launch.attempt, Ending::succeeded, 9.5}, now_s_ += 9.5);
+    flush();
+    core_.worker_lost(id, now_s_ += 0.5);
+    pass(5);
+  }
+  EXPECT_THAT(job().error, HasSubstr("raise --time-limit"));
+  EXPECT_LT(allocations, 2 * settings().recovery.max_lost_attempts);
+}
+
 TEST_P(Machines, SlowFetchesCountAgainstTheSlowEnd) {
   join_all({"a", "b", "c", "slow"});
   slow_ = {"slow"};
