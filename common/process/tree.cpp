@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -62,7 +63,8 @@ void adopt_orphans() {
 }
 
 void kill_children(std::span<const pid_t> spared) {
-  for (;;) {
+  // The search reads about every process of the machine, and there is usually nothing to find.
+  for (siginfo_t any{}; ::waitid(P_ALL, 0, &any, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;) {
     std::vector<pid_t> killed;
     auto children = children_by_parent();
     for (const pid_t child : children[::getpid()]) {
