@@ -93,7 +93,7 @@ struct Join {
   bool disk_intact = true;         ///< False if this incarnation found no scratch folder from an earlier one.
   std::vector<AttemptId> running;  ///< Waiting and stopping ones too, and copies.
   std::vector<AttemptReport> finished;  ///< Not yet acknowledged.
-  std::vector<HeldOutput> outputs;      ///< Finished map output on its disk.
+  std::vector<HeldOutput> outputs;      ///< On its disk. Only that of a reported success is sure to be whole.
   std::vector<JobId> jobs;              ///< Every job that it keeps a file or process for.
 
   bool operator==(const Join&) const = default;

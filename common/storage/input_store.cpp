@@ -28,10 +28,9 @@ constexpr std::uint64_t kFingerprintBytes = 4096;
 constexpr unsigned kLengthBits = 16;
 
 /// A hash of up to `bytes` from the file's start, above their count.
-std::uint64_t fingerprint_of(const std::string& path, std::uint64_t bytes) {
+std::uint64_t fingerprint_of(const File& file, std::uint64_t bytes) {
   std::array<char, kFingerprintBytes> head{};
-  const std::size_t count =
-      File(path, O_RDONLY).read_at(0, std::span(head).first(std::min(bytes, kFingerprintBytes)));
+  const std::size_t count = file.read_at(0, std::span(head).first(std::min(bytes, kFingerprintBytes)));
   return count == 0 ? 0 : XXH3_64bits(head.data(), count) << kLengthBits | count;
 }
 
@@ -113,11 +112,12 @@ class Lister {
     }
     require_room_for_file(files_.size());
     const auto size_bytes = static_cast<std::uint64_t>(status.st_size);
-    if (size_bytes == 0 && fingerprint_of(path, 1) != 0 && std::filesystem::file_size(path) == 0) {
+    const File file(path, O_RDONLY);
+    if (size_bytes == 0 && fingerprint_of(file, 1) != 0 && std::filesystem::file_size(path) == 0) {
       throw InputError(fmt::format("input {} is made anew for each reader; save it to a file first", path));
     }
     files_.push_back({is_own_descriptor(path) ? std::filesystem::canonical(path).string() : path, size_bytes,
-                      fingerprint_of(path, size_bytes)});
+                      fingerprint_of(file, size_bytes)});
   }
 
   void add_folder(const std::string& path, Subfolders rule) {
@@ -134,7 +134,7 @@ class Lister {
 
 class LocalSource final : public ByteSource {
  public:
-  LocalSource(const std::string& path, std::uint64_t offset) : file_(path, O_RDONLY), offset_(offset) {}
+  LocalSource(File file, std::uint64_t offset) : file_(std::move(file)), offset_(offset) {}
 
   std::size_t read(std::span<char> buffer) override {
     const std::size_t count = file_.read_at(offset_, buffer);
@@ -156,15 +156,13 @@ std::vector<InputFile> list_inputs(std::span<const std::string> inputs, const Li
   return lister.take();
 }
 
-void check_fingerprint(const std::string& path, std::uint64_t fingerprint) {
-  if (fingerprint == 0) return;
-  if (is_s3(path)) return static_cast<void>(S3Reader().open(path, 0, 1, fingerprint));
-  if (fingerprint_of(path, fingerprint % (1U << kLengthBits)) != fingerprint) throw_replaced(path);
-}
-
-std::unique_ptr<ByteSource> open_stored(const std::string& path, std::uint64_t offset) {
-  if (is_s3(path)) return S3Reader().open(path, offset, kFingerprintBytes, 0);
-  return std::make_unique<LocalSource>(path, offset);
+std::unique_ptr<ByteSource> open_stored(const std::string& path, std::uint64_t offset,
+                                        std::uint64_t fingerprint) {
+  if (is_s3(path)) return S3Reader().open(path, offset, kFingerprintBytes, fingerprint);
+  File file(path, O_RDONLY);
+  if (fingerprint != 0 && fingerprint_of(file, fingerprint % (1U << kLengthBits)) != fingerprint)
+    throw_replaced(path);
+  return std::make_unique<LocalSource>(std::move(file), offset);
 }
 
 }  // namespace formic::storage

@@ -41,10 +41,9 @@ class ByteSource {
   [[nodiscard]] virtual std::uint64_t stored_offset() const = 0;
 };
 
-/// Throws InputError if another file has taken the place of the one that was listed.
-void check_fingerprint(const std::string& path, std::uint64_t fingerprint);
-
-/// The bytes of a file as they are stored, from `offset` on.
-std::unique_ptr<ByteSource> open_stored(const std::string& path, std::uint64_t offset);
+/// The bytes of a file as they are stored, from `offset` on. Throws InputError if another file has taken the
+/// place of the one that was listed with `fingerprint`, unless that is 0.
+std::unique_ptr<ByteSource> open_stored(const std::string& path, std::uint64_t offset,
+                                        std::uint64_t fingerprint = 0);
 
 }  // namespace formic::storage

@@ -184,6 +184,9 @@ void Worker::abandon_commands() {
 }
 
 void Worker::die() {
+  for (const auto& [id, attempt] : running_) {
+    if (attempt.stage.kind == StageKind::map) disk_.outputs[id] = {attempt.launch.task.job, /*damaged=*/true};
+  }
   while (!running_.empty()) retire(running_.begin()->first, Ending::abandoned);
   waiting_.clear();
   copies_.clear();

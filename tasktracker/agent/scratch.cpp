@@ -92,10 +92,9 @@ void Scratch::make_lasting() const {
   if (marker && ::fsync(marker.get()) != 0) throw_errno("sync", folder_ + kMarker);
 }
 
-std::string Scratch::publish(const std::string& file, const HeldOutput& output) const {
+std::string Scratch::place_for(const HeldOutput& output) const {
   std::string path = shuffle::output_file(shuffle_folder(), output);
   make_folders(parent_of(path));
-  if (::rename(file.c_str(), path.c_str()) != 0) throw_errno("keep the map output", file);
   return path;
 }
 

@@ -9,11 +9,11 @@
 // A worker's scratch folder:
 //
 //   formic-scratch    the layout's version; its absence at a start means that the disk was lost
-//   shuffle/          finished map output, which outlives the worker
+//   shuffle/          map output, which outlives the worker
 //   state/            the state folders of tasks, which do too
 //   checkpoints/      those of a worker that does not share the cluster's, which do too
 //   cache/            shipped files by hash, which do too
-//   work/ATTEMPT/     spills, fetched segments and unfinished output, which do not; an empty one is reused
+//   work/ATTEMPT/     spills and fetched segments, which do not; an empty one is reused
 //   work/job-ID-N/    a job's program and shipped files, which do not
 namespace formic::agent {
 
@@ -43,8 +43,10 @@ class Scratch {
   /// Syncs what makes the next start believe in the folder. It blocks, and any thread may call it.
   void make_lasting() const;
 
-  /// Moves a finished map's file into the shuffle folder, and returns its new path. Throws Error.
-  [[nodiscard]] std::string publish(const std::string& file, const HeldOutput& output) const;
+  /// Makes the folder for a map's file, and returns the file's path. It is written in place, since nobody
+  /// asks for it, or takes it back after a crash, unless its attempt has been reported as a success. Throws
+  /// Error.
+  [[nodiscard]] std::string place_for(const HeldOutput& output) const;
 
   /// Removes a file or folder off the loop, since freeing large files takes long.
   void discard(std::string path);

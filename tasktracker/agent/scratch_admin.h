@@ -22,7 +22,7 @@ void wipe_scratch(const std::string& folder);
 /// since they cannot be made again.
 void free_scratch(const std::string& folder);
 
-/// Damages every finished map output in a scratch folder, and returns how many there were.
+/// Damages every map output in a scratch folder, and returns how many there were.
 std::size_t corrupt_scratch(const std::string& folder);
 
 /// Removes the scratch folders of a cluster whose workers have stopped for good.

@@ -83,13 +83,13 @@ class TaskAttempt final : public Attempt {
   [[nodiscard]] bool feeds_reducers() const {
     return assignment().launch.task.stage + 1 < assignment().spec().stages.size();
   }
-  [[nodiscard]] std::string map_output() const { return work_folder_ + "/output"; }
 
-  [[nodiscard]] std::string prepare_output() const {
-    if (feeds_reducers()) return map_output();
+  [[nodiscard]] std::string prepare_output() {
+    const Launch& launch = assignment().launch;
+    if (feeds_reducers()) return map_output_ = place().scratch.place_for({launch.task.job, launch.attempt});
     const std::optional<OutputSpec>& output = assignment().spec().output;
     if (!output) throw Error("its job has no output folder");
-    return storage::create_attempt_folder(*output, assignment().launch.attempt);
+    return storage::create_attempt_folder(*output, launch.attempt);
   }
 
   [[nodiscard]] process::Command job_command() const {
@@ -177,10 +177,7 @@ class TaskAttempt final : public Attempt {
   }
 
   void deliver(bool damaged) override {
-    if (!feeds_reducers()) return;
-    const Launch& launch = assignment().launch;
-    const std::string path = place().scratch.publish(map_output(), {launch.task.job, launch.attempt});
-    if (damaged) damage_file(path);
+    if (damaged && feeds_reducers()) damage_file(map_output_);
   }
 
   void clean_up() override {
@@ -195,8 +192,10 @@ class TaskAttempt final : public Attempt {
     } else {
       place().scratch.discard(work_folder_);
     }
+    if (report().ending == Ending::succeeded) return;
+    if (!map_output_.empty()) place().scratch.discard(map_output_);
     const std::optional<OutputSpec>& output = assignment().spec().output;
-    if (report().ending == Ending::succeeded || feeds_reducers() || !output) return;
+    if (feeds_reducers() || !output) return;
     place().shuffle.disk.run([output = *output, attempt = report().attempt]() -> net::Callback {
       storage::remove_attempt_folder(output, attempt);
       return nullptr;
@@ -207,6 +206,7 @@ class TaskAttempt final : public Attempt {
   Provisions provisions_;
   std::string work_folder_;
   bool has_work_folder_ = false;
+  std::string map_output_;
   std::optional<shuffle::Fetch> fetch_;
   std::vector<AttemptId> makers_;  ///< Of the reducer's segments.
 };

@@ -171,8 +171,8 @@ class Gatherer final : public detail::RecordSource {
 }  // namespace
 
 SortArena::SortArena(std::uint64_t memory_bytes, std::uint32_t partitions)
-    : pages_(std::clamp<std::uint64_t>(memory_bytes, kSmallestArenaBytes,
-                                       std::numeric_limits<std::uint32_t>::max())),
+    : size_bytes_(std::clamp<std::uint64_t>(memory_bytes, kSmallestArenaBytes,
+                                            std::numeric_limits<std::uint32_t>::max())),
       partition_ends_(partitions) {
   clear(false);
 }
@@ -180,6 +180,7 @@ SortArena::SortArena(std::uint64_t memory_bytes, std::uint32_t partitions)
 bool SortArena::try_add(std::uint32_t partition, std::string_view key, std::string_view value) {
   const std::size_t record_bytes = sizeof(Sizes) + key.size() + value.size();
   if (2 * sizeof(Entry) * (count_ + 1) + record_bytes > records_start_) return false;
+  if (pages_.size() == 0) pages_ = detail::Pages(size_bytes_);
   records_start_ -= record_bytes;
   char* const record = pages_.data() + records_start_;
   const Sizes sizes{static_cast<std::uint32_t>(key.size()), static_cast<std::uint32_t>(value.size())};
@@ -214,9 +215,9 @@ std::unique_ptr<detail::RecordSource> SortArena::sorted(std::uint32_t partition)
 }
 
 void SortArena::clear(bool release) {
-  if (release) pages_ = detail::Pages(pages_.size());
+  if (release) pages_ = {};
   count_ = 0;
-  records_start_ = pages_.size() - kPrefixReadBytes;
+  records_start_ = size_bytes_ - kPrefixReadBytes;
   std::fill(partition_ends_.begin(), partition_ends_.end(), 0);
 }
 

@@ -31,7 +31,8 @@ class SortArena {
   void clear(bool release);
 
  private:
-  detail::Pages pages_;
+  std::size_t size_bytes_;
+  detail::Pages pages_;  ///< Reserved for the first record.
   std::size_t count_ = 0;
   std::size_t records_start_ = 0;
   std::vector<std::uint32_t> partition_ends_;  ///< Counts until the entries are grouped.

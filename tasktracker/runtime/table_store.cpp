@@ -20,8 +20,7 @@ TableStore::TableStore(std::size_t slot_bytes, std::uint64_t memory_bytes)
     : slot_bytes_(slot_bytes),
       memory_bytes_(memory_bytes),
       shift_(64 - kFirstSlotBits),
-      slots_(slot_bytes << kFirstSlotBits),
-      long_bytes_(memory_bytes + kBatchLongBytes) {}
+      slots_(slot_bytes << kFirstSlotBits) {}
 
 bool TableStore::reserve_batch() {
   const auto exceeds = [&](std::size_t percent) {
@@ -60,6 +59,7 @@ void TableStore::clear() {
 }
 
 std::uint64_t TableStore::keep(std::string_view long_key) {
+  if (long_bytes_.size() == 0) long_bytes_ = Pages(memory_bytes_ + kBatchLongBytes);
   const std::size_t offset = long_used_;
   long_used_ += long_key.copy(long_bytes_.data() + offset, long_key.size());
   long_resident_ = std::max(long_resident_, long_used_);

@@ -319,6 +319,20 @@ TEST_P(Machines, ANewSessionKeepsTheTimeOfLeavingAndTheTasks) {
   EXPECT_EQ(finish().attempts, (AttemptCounts{.succeeded = 1}));
 }
 
+TEST_P(Machines, TheFileOfAMapThatWasNeverReportedIsDropped) {
+  WorkerOffer restarted = offer("a");
+  join(restarted);
+  submit(map_reduce(1, 1));
+  const HeldOutput partial{1, started_.at(0).launch.attempt};
+  ++restarted.incarnation;
+  core_.worker_joined({.offer = restarted, .disk_intact = true, .outputs = {partial}}, now_s_);
+  EXPECT_TRUE(std::ranges::any_of(core_.flush(now_s_).orders, [&](const WorkerOrder& sent) {
+    const auto* drop = std::get_if<DropOutput>(&sent.order);
+    return drop != nullptr && drop->output == partial;
+  }));
+  EXPECT_EQ(job().stages.front().done, 0);
+}
+
 TEST_P(Machines, ALostWorkerHasNoTimeLeft) {
   WorkerOffer brief = offer("brief");
   brief.leaves_s = 100;

@@ -186,14 +186,25 @@ TEST_F(Tasks, FinishedOutputSurvivesARestartUntilItIsDropped) {
 
   const Join join = start_worker();
   EXPECT_TRUE(join.disk_intact);
-  EXPECT_THAT(join.outputs, ElementsAre(first, second));
+  EXPECT_THAT(join.outputs, ElementsAre(first, second, HeldOutput{job, unfinished}));
   EXPECT_THAT(join.jobs, ElementsAre(job));
   EXPECT_FALSE(exists(scratch() + "/work"));
 
   order(DropOutput{first});
+  order(DropOutput{{job, unfinished}});
   await([&] { return shuffle::list_outputs(join.offer.shuffle_folder) == std::vector{second}; });
   order(CloseJob{job});
   await([&] { return std::filesystem::is_empty(join.offer.shuffle_folder); });
+}
+
+TEST_F(Tasks, AMapThatDoesNotSucceedLeavesNoOutput) {
+  const std::string folder = start_worker().offer.shuffle_folder;
+  const JobId job = open(spec());
+  const AttemptId attempt = launch_map(job, "hang");
+  await([&] { return progress[attempt].fraction > 0; });
+  ASSERT_THAT(shuffle::list_outputs(folder), ElementsAre(HeldOutput{job, attempt}));
+  order(Stop{attempt});
+  await([&] { return shuffle::list_outputs(folder).empty(); });
 }
 
 TEST_F(Tasks, AWipeIsNotBlamedOnTheTaskAndIsAdmittedAtTheNextStart) {
@@ -234,12 +245,13 @@ TEST_F(Tasks, InjectedCrashesComeBeforeTheReport) {
   kill_worker(SIGTERM);
   for (const bool loses_disk : {false, true}) {
     const pid_t pid = start_worker({loses_disk ? "lost_disk=1" : "crash=1"}).offer.pid;
-    const AttemptId attempt = launch_map(open(spec()));
+    const JobId job = open(spec());
+    const AttemptId attempt = launch_map(job);
     EXPECT_EQ(await_exit(pid).signal, SIGKILL);
     const Join join = start_worker();
     EXPECT_FALSE(reports.contains(attempt));
     EXPECT_EQ(join.disk_intact, !loses_disk);
-    EXPECT_EQ(join.outputs, std::vector(loses_disk ? 0 : 1, earlier));
+    EXPECT_EQ(join.outputs, (loses_disk ? std::vector<HeldOutput>{} : std::vector{earlier, {job, attempt}}));
     kill_worker(SIGTERM);
   }
 }
