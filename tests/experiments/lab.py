@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("FORMIC_BIN", ROOT / "build/bin/formic"))
 SCENARIOS = ROOT / "examples" / "scenarios"
 
 
@@ -57,8 +58,7 @@ class Lab:
 
     def formic(self, *words: object, command: Sequence[str] = ()) -> Any:
         """What a verb prints with --json. `command` is what to submit."""
-        binary = os.environ.get("FORMIC_BIN", ROOT / "build/bin/formic")
-        return json.loads(self.output(binary, *words, "--json", *(["--", *command] if command else [])))
+        return json.loads(self.output(BINARY, *words, "--json", *(["--", *command] if command else [])))
 
     def simulate(self, *words: object) -> list[Result]:
         return [

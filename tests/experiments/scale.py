@@ -1,11 +1,12 @@
 """Processor time per simulated task as the cluster grows, with a tenth of the workers unreliable."""
 
-import resource
+import os
 
-from lab import Lab, print_table
+from lab import BINARY, Lab, LabError, print_table
 
 TASKS = 1_000_000
-SIZES = (100, 10_000)
+SIZES = (100, 1_000, 10_000)
+RUNS = 5
 SCENARIO = """
 [[workers]]
 name = "sound"
@@ -24,24 +25,32 @@ max_attempts = 0
 """
 
 
-def children_cpu_s() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
-def task_us(lab: Lab, policy: str, workers: int) -> float:
+def cost(lab: Lab, policy: str, workers: int) -> tuple[float, float]:
+    """Microseconds for each task, and the peak memory in MiB."""
     shaky = workers // 10
     scenario = lab.write("scale.toml", SCENARIO.format(sound=workers - shaky, shaky=shaky, tasks=TASKS))
-    before_s = children_cpu_s()
-    lab.simulate(scenario, "--policy", policy)
-    return (children_cpu_s() - before_s) / TASKS * 1e6
+    words = [str(BINARY), "simulate", str(scenario), "--policy", policy]
+    silence = (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)
+    _, status, usage = os.wait4(os.posix_spawn(BINARY, words, os.environ, file_actions=[silence]), 0)
+    if status != 0:
+        raise LabError(f"{' '.join(words)} failed")
+    return (usage.ru_utime + usage.ru_stime) / TASKS * 1e6, usage.ru_maxrss / 1024
+
+
+def medians(lab: Lab, policy: str) -> list[tuple[float, float]]:
+    """The sizes take turns, so that a slow spell of the machine falls on all of them."""
+    rounds = [[cost(lab, policy, size) for size in SIZES] for _ in range(RUNS)]
+    return [sorted(runs)[RUNS // 2] for runs in zip(*rounds, strict=True)]
 
 
 def run(lab: Lab) -> None:
-    times_us = {policy: [task_us(lab, policy, size) for size in SIZES] for policy in ("fifo", "trust-acosa")}
+    costs = {policy: medians(lab, policy) for policy in ("fifo", "trust-acosa")}
     print_table(
-        ["Time per task", *(f"{size:,} workers" for size in SIZES)],
-        ([f"`{policy}`", *(f"{us:.1f} µs" for us in row)] for policy, row in times_us.items()),
+        ["Time per task, and memory", *(f"{size:,} workers" for size in SIZES)],
+        (
+            [f"`{policy}`", *(f"{us:.1f} µs, {mib:.0f} MiB" for us, mib in row)]
+            for policy, row in costs.items()
+        ),
     )
-    small_us, large_us = times_us["trust-acosa"]
+    (small_us, _), *_, (large_us, _) = costs["trust-acosa"]
     lab.at_most("the time per task on the large cluster over the small", large_us / small_us, 2)
