@@ -6,7 +6,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 
 #include "common/base/text.h"
@@ -102,15 +101,12 @@ class Allocator::Service {
     return std::get<Backlog>(std::move(reply));
   }
 
-  Backlog share_out(const std::vector<Queue*>& order) {
-    Backlog backlog = expect(order);
-    const std::optional<std::vector<Queue*>> second = overflow_order(order, backlog.wanted_workers);
-    if (!second) return backlog;
-    const Backlog overflow = expect(*second);
-    for (std::size_t at = 0; at < order.size(); ++at) {
-      const auto place = static_cast<std::size_t>(std::ranges::find(*second, order[at]) - second->begin());
-      backlog.wanted_workers[at] = std::max(backlog.wanted_workers[at], overflow.wanted_workers.at(place));
-    }
+  Backlog backlog_for(const std::vector<Queue*>& order) {
+    Backlog backlog;
+    backlog.wanted_workers = share_out(order, [&](std::span<Queue* const> turn) {
+      backlog = expect(turn);
+      return backlog.wanted_workers;
+    });
     return backlog;
   }
 
@@ -119,13 +115,13 @@ class Allocator::Service {
     if (!lock) return;
     std::vector<Queue> queues = store_.load();
     const std::vector<Queue*> order = by_readiness(queues);
-    Backlog backlog = share_out(order);
+    Backlog backlog = backlog_for(order);
     for (std::size_t at = 0; at < order.size(); ++at) {
       Queue& queue = *order[at];
       Facts facts;
       if (is_look_due(queue, clock_.now_s())) {
         facts.jobs = look(queue);
-        backlog = share_out(order);  // Slurm may have been slow.
+        backlog = backlog_for(order);  // Slurm may have been slow.
       }
       facts.now_s = clock_.now_s();
       facts.wanted_workers = backlog.wanted_workers.at(at);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "common/base/units.h"
@@ -50,6 +51,16 @@ std::uint64_t coming_workers(const Queue& queue) {
 bool can_grow(const Queue* queue) {
   return !queue->is_paused() && queue->open_count() < queue->spec.limit &&
          queue->count(Phase::pending, Phase::pending) < queue->spec.max_pending;
+}
+
+/// Those that cannot ask for the workers that are wanted of them. False if that is none, or all.
+bool put_full_last(std::vector<Queue*>& order, std::span<const std::uint32_t> wanted_workers) {
+  std::set<const Queue*> full;
+  for (std::size_t at = 0; at < order.size(); ++at) {
+    if (!can_grow(order[at]) && wanted_workers[at] > coming_workers(*order[at])) full.insert(order[at]);
+  }
+  std::ranges::stable_partition(order, [&](const Queue* queue) { return !full.contains(queue); });
+  return !full.empty() && full.size() < order.size();
 }
 
 /// One call of `decide`.
@@ -234,15 +245,18 @@ std::vector<Queue*> by_readiness(std::span<Queue> queues) {
   return order;
 }
 
-std::optional<std::vector<Queue*>> overflow_order(std::vector<Queue*> order,
-                                                  std::span<const std::uint32_t> wanted_workers) {
-  bool overflows = false;
-  for (std::size_t at = 0; at < order.size(); ++at) {
-    overflows |= !can_grow(order[at]) && wanted_workers[at] > coming_workers(*order[at]);
+std::vector<std::uint32_t> share_out(const std::vector<Queue*>& order, const Wanted& wanted_by) {
+  std::vector<Queue*> turn = order;
+  std::vector<std::uint32_t> wanted = wanted_by(turn);
+  std::vector<std::uint32_t> most = wanted;
+  for (std::size_t pass = 1; pass < order.size() && put_full_last(turn, wanted); ++pass) {
+    wanted = wanted_by(turn);
+    for (std::size_t at = 0; at < turn.size(); ++at) {
+      std::uint32_t& own = most[static_cast<std::size_t>(std::ranges::find(order, turn[at]) - order.begin())];
+      own = std::max(own, wanted.at(at));
+    }
   }
-  if (!overflows || std::ranges::none_of(order, can_grow)) return std::nullopt;
-  std::ranges::stable_partition(order, can_grow);
-  return order;
+  return most;
 }
 
 bool is_look_due(const Queue& queue, double now_s) {

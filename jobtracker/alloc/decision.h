@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -22,10 +23,11 @@ WorkerOffer kind_of(const Queue& queue);
 /// The queues in the order that they should be offered tasks: first those that can bring more workers.
 std::vector<Queue*> by_readiness(std::span<Queue> queues);
 
-/// `wanted_workers` is the backlog for the queues in that order. If one that cannot ask for more just now is
-/// offered more than it has coming, this gives an order in which the others can be offered its tasks too.
-std::optional<std::vector<Queue*>> overflow_order(std::vector<Queue*> order,
-                                                  std::span<const std::uint32_t> wanted_workers);
+/// The workers that are wanted of each queue, if each task counts for the first that suits it.
+using Wanted = std::function<std::vector<std::uint32_t>(std::span<Queue* const> order)>;
+
+/// The same, but the tasks of a queue that cannot ask for enough count for the next too.
+std::vector<std::uint32_t> share_out(const std::vector<Queue*>& order, const Wanted& wanted_by);
 
 /// Whether to run squeue now: 2 s after a change, then ever less often, down to once a minute. Never if there
 /// can be nothing to see.

@@ -300,13 +300,18 @@ TEST_F(Decision, OffersTasksFirstToQueuesThatCanGrow) {
 }
 
 TEST_F(Decision, PassesOnWhatAFullQueueCannotTake) {
-  std::vector<Queue> all{{.allocations = {{.phase = Phase::pending}}}, {}};
-  const std::vector<Queue*> order = by_readiness(all);
-  EXPECT_FALSE(overflow_order(order, std::vector<std::uint32_t>{1, 0}));
-  EXPECT_THAT(overflow_order(order, std::vector<std::uint32_t>{2, 0}),
-              testing::Optional(ElementsAre(&all[1], all.data())));
-  all[1].failures = kFailuresThatPause;
-  EXPECT_FALSE(overflow_order(order, std::vector<std::uint32_t>{2, 0}));
+  const Queue full{.allocations = {{.phase = Phase::pending}}};
+  const auto shares = [](std::vector<Queue> all, std::uint32_t demand) {
+    return share_out(by_readiness(all), [&](std::span<Queue* const> order) {
+      std::vector<std::uint32_t> first_takes_all(order.size());
+      first_takes_all.front() = demand;
+      return first_takes_all;
+    });
+  };
+  EXPECT_THAT(shares({full, {}}, 1), ElementsAre(1, 0));
+  EXPECT_THAT(shares({full, {}, {}}, 5), ElementsAre(5, 5, 0));
+  EXPECT_THAT(shares({full, full}, 5), ElementsAre(5, 5)) << "or the second would give up its place";
+  EXPECT_THAT(shares({full, full, {}}, 5), ElementsAre(5, 5, 5));
 }
 
 TEST(Decisions, KeepTheLimitAndLeaveNothingBehindWhateverHappens) {
