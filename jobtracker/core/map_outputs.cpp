@@ -67,7 +67,10 @@ void hold_output(State& state, Job& job, std::uint32_t map) {
   const Task& task = maps.task(map);
   const auto [found, added] = job.holdings.try_emplace(task.holder);
   Holding& holding = found->second;
-  if (added) holding.host = state.workers[task.holder].view.offer.host;
+  if (added) {
+    holding.host = state.workers[task.holder].view.offer.host;
+    holding.reducers_done_before = job.stages.back().count(TaskState::done);
+  }
   holding.maps.insert(map);
   holding.bytes += task.output_bytes;
   job.bytes_by_host[holding.host] += task.output_bytes;
@@ -124,12 +127,13 @@ void end_patience(State& state, Job& job, WorkerId worker) {
   const std::optional<double> until_s = holding->second.suspended_until_s;
   if (!until_s || *until_s > state.now_s) return;
   const std::string& allocation = state.workers[worker].view.offer.allocation;
+  const bool was_in_vain = holding->second.reducers_done_before == job.stages.back().count(TaskState::done);
   for (const std::uint32_t map : maps_held(job, worker)) {
     if (state.workers[worker].present()) {
       reject_output(state, job, map, "its output could not be fetched", kOpenPorts);
     } else {
       write_off(state, job, map);
-      if (allocation.empty()) continue;
+      if (allocation.empty() || !was_in_vain) continue;
       // Else a job that is longer than any allocation would take one after another, for ever.
       count_loss(state, job, {job.id(), 0, map}, fmt::format("with allocation {}", allocation),
                  "a job's maps and reducers must fit in one allocation's time, so raise --time-limit");
@@ -175,8 +179,9 @@ void distrust_sources(State& state, Job& job, const Attempt& reducer, const Atte
       suspend_outputs(state, job, holder);
     save_worker(state, holder);
   }
-  // Where none can reach another, exclusions may lapse before they have left a single worker.
-  if (!silent.empty()) {
+  // Where none can reach another, exclusions may lapse before they have left a single worker. A reducer that
+  // reached some is on its way to finding those that are at fault, however many they are.
+  if (!silent.empty() && report.transfers.empty() && report.transfer_bytes == 0) {
     const AttemptRecord& record = reducer.record;
     count_loss(state, job, record.task, fmt::format("on {}: {}", record.worker, record.error), kOpenPorts);
   }

@@ -64,6 +64,7 @@ struct Holding {
   std::set<std::uint32_t> maps;
   std::uint64_t bytes = 0;
   std::optional<double> suspended_until_s;
+  std::uint32_t reducers_done_before = 0;  ///< When its first map ended.
 };
 
 /// A task's state folder on its way to another worker, where room is set aside for it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <set>
+#include <utility>
 
 #include "common/base/units.h"
 #include "jobtracker/core/core.h"
@@ -98,9 +99,10 @@ class Machines : public testing::TestWithParam<const char*> {
     for (const MapSource& source : *launch.sources) {
       if (source.worker == worker) continue;
       if (!reaches_(worker, source.worker)) {
-        report = {launch.attempt, Ending::source_unreachable, kFetchPatienceS, kFetchPatienceS};
+        if (std::exchange(report.ending, Ending::source_unreachable) != Ending::succeeded) continue;
+        report.transfer_s = kFetchPatienceS;
         for (const HeldOutput& output : source.outputs) report.bad_sources.push_back(output.attempt);
-        return report;
+        continue;
       }
       const double seconds = slow_.contains(source.worker) || slow_.contains(worker) ? 5 : 0.01;
       report.transfers.push_back({source.worker, share_bytes_, seconds});
@@ -225,6 +227,16 @@ TEST_P(Machines, AJobFailsWithTheCauseIfManyCannotReachEachOther) {
   EXPECT_EQ(report.attempts.lost, settings().recovery.max_lost_attempts);
 }
 
+TEST_P(Machines, AJobOutlastsMoreThatCannotServeThanATaskMayBeLost) {
+  for (int number = 0; number < 12; ++number) join(offer(std::to_string(number)));
+  join_all({"a", "b", "c"});
+  reaches_ = [](const std::string&, const std::string& source) { return source >= "a"; };
+  submit(map_reduce(15, 1));
+  const JobReport report = finish();
+  EXPECT_EQ(report.state, JobState::succeeded) << report.error;
+  EXPECT_GT(report.attempts.lost, settings().recovery.max_lost_attempts);
+}
+
 TEST_P(Machines, OneThatCannotSeeTheJobIsNotTheLastWhileOthersAreOnlyDoubted) {
   join_all({"a", "b"});
   reaches_ = [](const std::string&, const std::string&) { return false; };
@@ -264,6 +276,23 @@ TEST_P(Machines, AJobThatOutlastsEveryAllocationFails) {
   }
   EXPECT_THAT(job().error, HasSubstr("raise --time-limit"));
   EXPECT_LT(allocations, 2 * settings().recovery.max_lost_attempts);
+}
+
+TEST_P(Machines, AJobThatEndsAReducerInEachAllocationGoesOn) {
+  const std::uint32_t reducers = 2 * settings().recovery.max_lost_attempts;
+  for (std::uint32_t allocation = 0; allocation < reducers; ++allocation) {
+    WorkerOffer node = offer(std::to_string(allocation));
+    node.allocation = node.name;
+    const WorkerId id = join(node);
+    if (allocation == 0) submit(map_reduce(1, reducers));
+    for (int task = 0; task < 2; ++task) {
+      core_.attempt_reported(id, {started_.back().launch.attempt, Ending::succeeded, 1}, now_s_ += 1);
+      flush();
+    }
+    core_.worker_lost(id, now_s_);
+    pass(5);
+  }
+  EXPECT_EQ(job().state, JobState::succeeded) << job().error;
 }
 
 TEST_P(Machines, SlowFetchesCountAgainstTheSlowEnd) {
