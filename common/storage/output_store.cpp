@@ -60,6 +60,13 @@ void mark_success(const std::string& result) {
   copy_mode(result, mark.path(), DEFFILEMODE);
 }
 
+void create_like(const std::string& model, const std::string& folder) {
+  if (exists(folder)) return;
+  create_like(model, parent_of_path(folder));
+  create_folders(folder);
+  copy_mode(model, folder);
+}
+
 void publish(const std::string& result, const std::string& path) {
   if (::renameat2(AT_FDCWD, result.c_str(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE) == 0) return;
   // NFS and Lustre lack the flag. A plain rename can replace nothing but an empty folder made this instant.
@@ -105,12 +112,15 @@ OutputSpec stage_output(const std::string& path) {
 
 std::optional<std::string> obstacle_to_commit(const OutputSpec& output) {
   if (is_s3(output.staging)) return obstacle_to_s3_commit(output);
-  if (::access(result_folder(output).c_str(), W_OK | X_OK) == 0) return std::nullopt;
-  const std::string cause = std::generic_category().message(errno);
-  return fmt::format(
-      "the JobTracker cannot write to the output's staging folder {}: {}; share it with the JobTracker's "
-      "machine and user under that path, or put the output on S3",
-      output.staging, cause);
+  for (const std::string& folder : {result_folder(output), parent_of_path(output.staging)}) {
+    if (::access(folder.c_str(), W_OK | X_OK) == 0) continue;
+    const std::string cause = std::generic_category().message(errno);
+    return fmt::format(
+        "the JobTracker cannot write to {}: {}; share the output's place with the JobTracker's machine and "
+        "user under that path, or put the output on S3",
+        folder, cause);
+  }
+  return std::nullopt;
 }
 
 std::string create_attempt_folder(const OutputSpec& output, AttemptId attempt) {
@@ -143,7 +153,7 @@ void commit_output(const OutputSpec& output, std::span<const AttemptId> winners)
     }
     if (output.mark_success) mark_success(result);
     sync_folder(result);
-    create_folders(parent_of_path(output.path));
+    create_like(result, parent_of_path(output.path));
     publish(result, output.path);
   } else if (!exists(output.path)) {
     throw Error(

@@ -28,11 +28,12 @@ bool is_hadoop_key(std::string_view name) {
 void check_s3_setting(const std::string& name, Request& request) {
   const std::string lower = to_lower(name);
   if (lower.ends_with(".endpoint")) {
-    throw PropertyError(
-        fmt::format("{} is not supported; set AWS_ENDPOINT_URL for the client and the cluster", name));
+    throw PropertyError(fmt::format(
+        "{} is not supported; leave it out, and set AWS_ENDPOINT_URL for the client and the cluster", name));
   }
   if (lower.find("encryption") != std::string::npos) {
-    throw PropertyError(fmt::format("{} is not supported; make it the bucket's default encryption", name));
+    throw PropertyError(
+        fmt::format("{} is not supported; leave it out, and make it the bucket's default encryption", name));
   }
   if (!is_hadoop_key(name))
     request.warnings.push_back(fmt::format("{} has no effect; AWS_* variables configure S3", name));
@@ -58,7 +59,7 @@ void drop_credentials(Request& request) {
   const bool uses_s3 = storage::is_s3(request.output) || std::ranges::any_of(request.inputs, storage::is_s3);
   Parameters kept;
   for (const auto& [name, value] : request.properties.values()) {
-    if (uses_s3 && name.starts_with("fs.s3")) check_s3_setting(name, request);
+    if (uses_s3 && name.starts_with("fs.s3") && !value.empty()) check_s3_setting(name, request);
     const bool is_variable = name.starts_with(kVariablePrefix);
     if (drops(std::string_view(name).substr(is_variable ? kVariablePrefix.size() : 0))) continue;
     const char separator = is_variable ? '\0' : separator_in(name);

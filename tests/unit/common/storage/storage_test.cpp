@@ -298,12 +298,14 @@ TEST_F(Output, IsMarkedUnderTheUmaskOfItsSubmitter) {
   const mode_t own = ::umask(0);
   for (const auto& [submitter, daemon] : {std::pair<mode_t, mode_t>{077, 022}, {002, 077}}) {
     ::umask(submitter);
-    const OutputSpec staged = stage_output(folder / std::to_string(submitter));
+    const OutputSpec staged = stage_output(folder / (std::to_string(submitter) + "/new/out"));
     ::umask(daemon);
     commit_output(staged, {});
     struct stat mark {};
     EXPECT_EQ(::stat((staged.path + "/_SUCCESS").c_str(), &mark), 0);
     EXPECT_EQ(mark.st_mode & ALLPERMS, DEFFILEMODE & ~submitter);
+    EXPECT_EQ(::stat((folder / std::to_string(submitter)).c_str(), &mark), 0);
+    EXPECT_EQ(mark.st_mode & ACCESSPERMS, ACCESSPERMS & ~submitter);
   }
   ::umask(own);
 }
