@@ -1,12 +1,12 @@
 #include "cli/client/connection.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "cli/client/cluster_choice.h"
 #include "cli/frame/terminal.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
+#include "common/base/file.h"
 
 namespace formic::cli {
 namespace {
@@ -40,7 +40,7 @@ std::optional<Reply> Connection::call(const Request& request, int interrupt_fd) 
                                : client_.ask(request, look_again_s_, interrupt_fd);
     } catch (const link::Unreachable&) {
       // A JobTracker that was started by hand has no supervisor, and may be started again.
-      const bool was_supervised = ::access(settings_snapshot(folder_).c_str(), F_OK) == 0;
+      const bool was_supervised = path_exists(settings_snapshot(folder_));
       if (was_supervised && !is_running(folder_)) break;
       if (waited_s == 0) print_error("waiting for the JobTracker to answer");
       continue;

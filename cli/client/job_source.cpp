@@ -1,20 +1,20 @@
 #include "cli/client/job_source.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "cli/client/cluster_choice.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 
 namespace formic::cli {
 namespace {
 
 std::vector<JobReport> stored_jobs(const config::StateFolder& folder) {
-  if (::access(folder.journal().c_str(), F_OK) != 0) return {};
+  if (!path_exists(folder.journal())) return {};
   std::vector<JobReport> jobs = journal::JournalView(folder.journal()).jobs();
   for (JobReport& job : jobs) {
     // Any other cluster takes its jobs up again when it is next started.

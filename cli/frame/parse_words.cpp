@@ -52,8 +52,7 @@ void refuse_unknown_flags(const Verb& verb, const Words& loose) {
 
 void assign_positionals(const Verb& verb, std::span<const std::string> words, Arguments& into) {
   for (const Positional& positional : verb.positionals) {
-    const bool is_required = positional.arity == Arity::one || positional.arity == Arity::one_or_more ||
-                             positional.arity == Arity::command;
+    const bool is_required = positional.arity == Arity::one || positional.arity == Arity::command;
     if (words.empty() && is_required) {
       throw UsageError(fmt::format("{} is missing: {}", positional.name, positional.help));
     }

@@ -24,7 +24,6 @@ struct Flag {
 enum class Arity : std::uint8_t {
   one,
   optional,
-  one_or_more,
   any,
   command,  ///< One or more. From its first word on, nothing is taken as a flag.
   verbatim  ///< All that follows the verb, `--help` and `--` too, for a verb with a syntax of its own.

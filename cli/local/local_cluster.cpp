@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <array>
 #include <csignal>
 
 #include "cli/local/pid_lock.h"
@@ -47,11 +46,8 @@ std::string snapshot_of(const StateFolder& folder, Settings settings) {
 }
 
 Started spawn_supervisor(const StateFolder& folder, const std::vector<std::string>& origin) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw_errno("create", "a socket pair");
-  Started started{.lifeline = Descriptor(ends[0])};
-  const Descriptor far_end(ends[1]);
+  auto [near_end, far_end] = socket_pair();
+  Started started{.lifeline = std::move(near_end)};
   const File errors(error_log(folder), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
   std::vector<std::string> words{std::string(kSupervisor), "--cluster", folder.root(), "--"};
   words.insert(words.end(), origin.begin(), origin.end());

@@ -84,7 +84,7 @@ StateFolder new_temporary_folder() {
   return folder;
 }
 
-bool is_temporary(const StateFolder& folder) { return ::access(temporary_marker(folder).c_str(), F_OK) == 0; }
+bool is_temporary(const StateFolder& folder) { return path_exists(temporary_marker(folder)); }
 
 std::vector<StateFolder> recent_folders() {
   std::vector<std::pair<fs::file_time_type, std::string>> starts;
@@ -122,7 +122,7 @@ void prune_temporary_folders() {
 }
 
 bool is_retired(const StateFolder& folder, std::string_view daemon) {
-  return ::access(retired_marker(folder, daemon).c_str(), F_OK) == 0;
+  return path_exists(retired_marker(folder, daemon));
 }
 
 Settings started_settings(const StateFolder& folder) {

@@ -9,13 +9,14 @@
 #include <thread>
 
 #include "cli/client/connection.h"
+#include "cli/client/fault_injection.h"
 #include "cli/client/job_source.h"
-#include "cli/local/fault.h"
 #include "cli/local/local_cluster.h"
 #include "cli/study/rehearsal.h"
 #include "common/base/error.h"
 #include "common/base/file.h"
 #include "common/base/overloaded.h"
+#include "common/base/units.h"
 #include "common/config/settings_file.h"
 #include "jobtracker/sim/arrivals.h"
 
@@ -23,10 +24,6 @@ namespace formic::cli {
 namespace {
 
 constexpr double kPollSeconds = 0.05;
-
-double epoch_s() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 void require_real(const sim::Scenario& scenario) {
   const auto cut = [](const sim::TimedFault& fault) { return fault.kind == sim::FaultKind::cut; };
@@ -48,7 +45,7 @@ class LiveRun {
         arrivals_(jobs_, clock_, run, [this](const sim::PlannedJob& job) { submit(job); }),
         cluster_(settings),
         connection_(cluster_.folder()),
-        start_s_(epoch_s()) {
+        start_s_(wall_clock_s()) {
     for (const WorkerGroup& worker : config::named_workers(settings.workers)) workers_[worker.name] = worker;
     for (const sim::TimedFault& fault : scenario.faults)
       clock_.at(fault.at_s, [this, &fault] { inject(fault); });
@@ -59,13 +56,13 @@ class LiveRun {
 
   void finish() {
     while (arrivals_.unfinished() > 0 || !jobtracker_up()) {
-      const double wait_s = std::clamp(clock_.next_s() - (epoch_s() - start_s_), 0.0, kPollSeconds);
+      const double wait_s = std::clamp(clock_.next_s() - (wall_clock_s() - start_s_), 0.0, kPollSeconds);
       if (open_.empty() || !jobtracker_up()) {
         std::this_thread::sleep_for(std::chrono::duration<double>(wait_s));
       } else {
         collect(wait_s);
       }
-      clock_.advance(epoch_s() - start_s_);
+      clock_.advance(wall_clock_s() - start_s_);
     }
     run_.add_figures(connection_.ask<ClusterReport>(GetCluster{}).queues);
   }

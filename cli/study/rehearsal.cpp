@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 #include <formic/formic.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -142,8 +141,7 @@ int rehearse_command() {
   const double save_s = number_in("FORMIC_REHEARSE_SAVE_S");
   const std::string state = variable("FORMIC_STATE_DIR");
   const std::string saved = (state.empty() ? variable("FORMIC_CHECKPOINT_DIR") : state) + "/done";
-  double done_s =
-      ::access(saved.c_str(), F_OK) == 0 ? parse_number<double>(read_file(saved, kKiB)).value() : 0;
+  double done_s = path_exists(saved) ? parse_number<double>(read_file(saved, kKiB)).value() : 0;
   while (save_s > 0 && done_s + save_s <= whole_s) {
     work(save_s);
     replace_file(saved, fmt::format("{}", done_s += save_s));

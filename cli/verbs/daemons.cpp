@@ -7,11 +7,11 @@
 
 #include "cli/client/cluster_choice.h"
 #include "cli/client/cluster_flags.h"
-#include "cli/local/joined_worker.h"
 #include "cli/local/pid_lock.h"
 #include "cli/local/places.h"
 #include "cli/local/supervisor.h"
 #include "cli/study/rehearsal.h"
+#include "cli/verbs/joined_worker.h"
 #include "cli/verbs/verbs.h"
 #include "common/access/roster.h"
 #include "common/base/error.h"

@@ -1,6 +1,5 @@
-#include "cli/local/fault.h"
-
 #include "cli/client/cluster_choice.h"
+#include "cli/client/fault_injection.h"
 #include "cli/frame/json.h"
 #include "cli/frame/terminal.h"
 #include "cli/verbs/verbs.h"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +18,13 @@ namespace formic {
 
 void Descriptor::close() noexcept {
   if (fd_ >= 0) ::close(std::exchange(fd_, -1));
+}
+
+std::pair<Descriptor, Descriptor> socket_pair(int flags) {
+  std::array<int, 2> fds{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0, fds.data()) != 0)
+    throw_errno("open", "a socket pair");
+  return {Descriptor(fds[0]), Descriptor(fds[1])};
 }
 
 File::File(std::string path, int flags, unsigned mode)
@@ -59,6 +67,10 @@ bool File::try_lock() {
   if (errno != EWOULDBLOCK) throw_errno("lock", path_);
   return false;
 }
+
+bool path_exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+void sync_folder(const std::string& path) { File(path, O_RDONLY | O_DIRECTORY).sync(); }
 
 std::string read_file(const std::string& path, std::uint64_t max_bytes) {
   const File file(path, O_RDONLY);

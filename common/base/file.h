@@ -29,6 +29,9 @@ class Descriptor {
   int fd_ = -1;
 };
 
+/// Two connected stream sockets, closed on exec. `flags` are more of socketpair(2)'s.
+std::pair<Descriptor, Descriptor> socket_pair(int flags = 0);
+
 /// An open file. Every failure throws an Error that names its path.
 class File {
  public:
@@ -51,6 +54,12 @@ class File {
   std::string path_;
   Descriptor descriptor_;
 };
+
+/// Follows links. False too if the path cannot be looked at.
+bool path_exists(const std::string& path);
+
+/// Makes the names in a folder last through a power cut.
+void sync_folder(const std::string& path);
 
 /// The whole of a file or pipe. Throws if it is longer than `max_bytes`.
 std::string read_file(const std::string& path, std::uint64_t max_bytes);

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <charconv>
+#include <chrono>
 #include <cmath>
 #include <initializer_list>
 #include <utility>
@@ -29,6 +30,10 @@ std::optional<double> parse_quantity(std::string_view text, std::initializer_lis
 }
 
 }  // namespace
+
+double wall_clock_s() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
 
 std::optional<std::uint64_t> parse_bytes(std::string_view text) {
   const auto bytes = parse_quantity(text, {{"", 1},

@@ -11,6 +11,13 @@ inline constexpr std::uint64_t kKiB = 1024;
 inline constexpr std::uint64_t kMiB = 1024 * kKiB;
 inline constexpr std::uint64_t kGiB = 1024 * kMiB;
 
+constexpr std::uint64_t divide_up(std::uint64_t amount, std::uint64_t size) {
+  return amount / size + (amount % size != 0 ? 1 : 0);
+}
+
+/// Since the Unix epoch.
+double wall_clock_s();
+
 /// "64MiB", "1.5 gb", "512m" or a bare count, in any letter case. KB, MB... are powers of 1000; K and KiB of
 /// 1024. Empty if the text is not a size.
 std::optional<std::uint64_t> parse_bytes(std::string_view text);

@@ -10,6 +10,8 @@
 #include <chrono>
 #include <csignal>
 
+#include "common/base/units.h"
+
 // Asio may deliver a wait that completed just before it was cancelled. So each handler shares its object's
 // state, and looks there to see whether it is still wanted.
 namespace formic::net {
@@ -31,7 +33,7 @@ struct EventLoop::State {
   asio::io_context io{1};
   asio::executor_work_guard<asio::io_context::executor_type> keep_running{io.get_executor()};
   Clock::time_point created = Clock::now();
-  double created_s = Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
+  double created_s = wall_clock_s();
 };
 
 EventLoop::EventLoop() : state_(std::make_unique<State>()) {}

@@ -1,7 +1,6 @@
 #include "common/s3/account.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <vector>
@@ -23,7 +22,7 @@ std::string first_of(std::initializer_list<std::string> values) {
 }
 
 std::map<std::string, Section> read_profiles(const std::string& path) {
-  if (::access(path.c_str(), F_OK) != 0) return {};
+  if (!path_exists(path)) return {};
   return parse_profiles(read_file(path, kMaxFileBytes), path);
 }
 

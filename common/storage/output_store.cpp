@@ -30,8 +30,6 @@ std::string open_folder(const OutputSpec& output) { return output.staging + "/op
 std::string closed_folder(const OutputSpec& output) { return output.staging + "/closed"; }
 std::string result_folder(const OutputSpec& output) { return output.staging + "/result"; }
 
-void sync_folder(const std::string& path) { File(path, O_RDONLY | O_DIRECTORY).sync(); }
-
 /// Folders of one name are merged, since several tasks may each put files in one.
 void move_contents(const std::string& from, const std::string& to) {
   for (const std::string& name : names_in(from)) {

@@ -2,8 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
+#include "common/base/file.h"
 #include "common/base/overloaded.h"
 #include "common/storage/local_paths.h"
 #include "common/tasklog/reader.h"
@@ -79,7 +79,7 @@ void Service::add(const JobAdded& added) {
 std::optional<std::string> Service::problem_with(const Program& program) {
   if (auto problem = problem_with_names(program)) return problem;
   for (const ShippedFile& file : shipped_files(program)) {
-    if (::access(files_.path_of(file.hash).c_str(), F_OK) != 0) {
+    if (!path_exists(files_.path_of(file.hash))) {
       return fmt::format("the JobTracker does not have the shipped file {}; submit the job again", file.name);
     }
     hold_for_submission(file.hash);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/access/roster.h"
+#include "common/base/file.h"
 #include "jobtracker/alloc/store.h"
 
 namespace formic::alloc {
@@ -22,7 +23,7 @@ bool is_invited(const config::StateFolder& state) {
 
 void admit_workers(const config::StateFolder& state) {
   const std::string path = Store(state).access_file();
-  if (is_invited(state) && ::access(path.c_str(), F_OK) == 0) return;
+  if (is_invited(state) && path_exists(path)) return;
   dismiss_workers(state);
   access::write_pass(path, access::invite(state, kKeyName, access::Role::worker));
 }

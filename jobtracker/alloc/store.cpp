@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "common/base/error.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/config/settings_file.h"
@@ -109,7 +110,7 @@ Queue read_queue(const config::Table& table) {
 
 }  // namespace
 
-bool Store::exists() const { return ::access(path().c_str(), F_OK) == 0; }
+bool Store::exists() const { return path_exists(path()); }
 
 std::optional<File> Store::try_lock() const {
   if (::mkdir(folder_.c_str(), S_IRWXU) != 0 && errno != EEXIST) throw_errno("create", folder_);

@@ -1,10 +1,10 @@
 #include "jobtracker/server/front_door.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "common/access/roster.h"
 #include "common/base/error.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/net/keys.h"
@@ -17,7 +17,7 @@ constexpr std::size_t kIdBytes = 8;
 
 std::string find_cluster_id(const config::StateFolder& folder, bool must_last) {
   const std::string path = folder.journal().substr(0, folder.journal().rfind('/')) + "/cluster-id";
-  if (::access(folder.journal().c_str(), F_OK) == 0 && ::access(path.c_str(), F_OK) == 0) {
+  if (path_exists(folder.journal()) && path_exists(path)) {
     const std::string text(trim(read_file(path, kKiB)));
     if (text.starts_with(kIdFormat) && text.size() == kIdFormat.size() + 2 * kIdBytes) {
       return text.substr(kIdFormat.size());

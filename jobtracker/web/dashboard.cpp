@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "common/base/file.h"
+#include "common/base/units.h"
 #include "common/link/client.h"
 #include "common/net/background.h"
 #include "jobtracker/web/address.h"
@@ -14,10 +15,6 @@ namespace formic::web {
 namespace {
 
 constexpr double kPatienceS = 5;
-
-double wall_clock_s() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 }  // namespace
 

@@ -53,16 +53,12 @@ double probe_speed() {
 
 /// Of a local socket, which is how workers reach each other.
 double probe_bandwidth() {
-  std::array<int, 2> fds{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, fds.data()) != 0) {
-    throw_errno("open", "a socket");
-  }
-  const std::array<Descriptor, 2> ends{Descriptor(fds[0]), Descriptor(fds[1])};
+  const auto ends = socket_pair(SOCK_NONBLOCK);
   std::string bytes(64 * kKiB, 'x');
   ssize_t passed = 0;
   const double round_s = best_of_rounds_s([&] {
-    if (::write(ends[0].get(), bytes.data(), bytes.size()) < 0) throw_errno("write to", "a socket");
-    passed = ::read(ends[1].get(), bytes.data(), bytes.size());
+    if (::write(ends.first.get(), bytes.data(), bytes.size()) < 0) throw_errno("write to", "a socket");
+    passed = ::read(ends.second.get(), bytes.data(), bytes.size());
   });
   return static_cast<double>(std::max<ssize_t>(passed, 1)) / round_s;
 }

@@ -60,7 +60,7 @@ Scratch::Scratch(net::EventLoop& loop, std::string folder)
   make_folders(parent_of(folder_));
   require_ownership(parent_of(folder_));
   const std::string marker = folder_ + kMarker;
-  was_intact_ = ::access(marker.c_str(), F_OK) == 0 && read_file(marker, kMiB) == kMarkerText;
+  was_intact_ = path_exists(marker) && read_file(marker, kMiB) == kMarkerText;
   remove_tree(work_);
   if (was_intact_) return;
   wipe_scratch(folder_);

@@ -1,9 +1,9 @@
 #include "tasktracker/agent/settling_in.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "common/access/roster.h"
+#include "common/base/file.h"
 #include "common/base/units.h"
 #include "common/net/keys.h"
 #include "common/net/loopback.h"
@@ -44,7 +44,7 @@ void adopt(const ClusterRules& rules, TaskTrackerOptions& options) {
   const std::string scratch = scratch_folder(options.state, options.settings.scratch, options.name);
   const std::string memo = memo_path(options, "cluster");
   const std::string text = fmt::format("1 {} {}\n", rules.cluster_id, scratch);
-  if (::access(memo.c_str(), F_OK) == 0 && read_file(memo, kMiB) == text) return;
+  if (path_exists(memo) && read_file(memo, kMiB) == text) return;
   wipe_scratch(scratch);
   replace_file(memo, text);
 }

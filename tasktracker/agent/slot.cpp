@@ -27,10 +27,9 @@ struct Ends {
 };
 
 Ends make_socket_pair() {
-  std::array<int, 2> fds{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds.data()) != 0) throw_errno("open", "a socket");
-  ::fcntl(fds[0], F_SETFL, O_NONBLOCK);
-  return {Descriptor(fds[0]), Descriptor(fds[1])};
+  auto [near, far] = socket_pair();
+  ::fcntl(near.get(), F_SETFL, O_NONBLOCK);
+  return {std::move(near), std::move(far)};
 }
 
 Ends make_pipe() {

@@ -105,7 +105,7 @@ bool StateStore::finish_closing(JobId job) {
     return false;
   }
   const std::string folder = shuffle::job_folder(root_, job);
-  if (::access(folder.c_str(), F_OK) != 0) return true;
+  if (!path_exists(folder)) return true;
   background_.run([folder]() -> net::Callback {
     remove_tree(folder);
     return nullptr;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "common/base/file.h"
 #include "common/transfer/parcel.h"
 #include "tasktracker/shuffle/folder.h"
 
@@ -18,8 +19,6 @@ class Unfit : public Error {
  public:
   using Error::Error;
 };
-
-bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 void tell(const std::weak_ptr<Supplies::Ready>& ticket, Provisions provisions) {
   if (const Supplies::Ticket on_ready = ticket.lock()) (*on_ready)(std::move(provisions));
@@ -75,7 +74,7 @@ void Supplies::supply(const std::shared_ptr<Job>& job, const std::weak_ptr<Ready
                         .executable = program.image ? job->folder + kProgram + program.image->name : "",
                         .shipped_folder = program.files.empty() ? "" : job->folder + kFiles};
   const bool needs_own_folder = !job->sees_folder || program.image || !program.files.empty();
-  if (!needs_own_folder || exists(job->folder)) return tell(ticket, std::move(provisions));
+  if (!needs_own_folder || path_exists(job->folder)) return tell(ticket, std::move(provisions));
   fetcher_.run([this, job, ticket, provisions]() mutable {
     try {
       lay_out(*job);
@@ -89,7 +88,7 @@ void Supplies::supply(const std::shared_ptr<Job>& job, const std::weak_ptr<Ready
 }
 
 void Supplies::lay_out(const Job& job) {
-  if (job.closed.stop_requested() || exists(job.folder)) return;
+  if (job.closed.stop_requested() || path_exists(job.folder)) return;
   const Program& program = job.spec->program;
   if (const auto problem = transfer::problem_with_names(program)) throw Error(*problem);
   const std::string draft = job.folder + ".draft";

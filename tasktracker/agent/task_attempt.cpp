@@ -1,6 +1,6 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
+#include "common/base/file.h"
 #include "common/base/overloaded.h"
 #include "common/process/exit_status.h"
 #include "common/storage/output_store.h"
@@ -183,7 +183,7 @@ class TaskAttempt final : public Attempt {
   void clean_up() override {
     fetch_.reset();
     if (work_folder_.empty()) return;
-    if (report().ending == Ending::failed && has_work_folder_ && ::access(work_folder_.c_str(), F_OK) != 0) {
+    if (report().ending == Ending::failed && has_work_folder_ && !path_exists(work_folder_)) {
       draft().ending = Ending::abandoned;
       draft().error = fmt::format("its scratch folder {} was removed while it ran", work_folder_);
     }

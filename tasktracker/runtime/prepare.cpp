@@ -1,11 +1,9 @@
 #include "tasktracker/runtime/prepare.h"
 
 #include <fmt/core.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "common/base/error.h"
 #include "common/process/exit_status.h"
@@ -25,10 +23,6 @@ constexpr std::uint64_t kMostReducerBytes = 256 * kMiB;
 constexpr std::uint64_t kMostDefaultReducers = 2000;
 constexpr int kChildSocket = 3;
 
-std::uint64_t divide_up(std::uint64_t amount, std::uint64_t size) {
-  return amount / size + (amount % size != 0 ? 1 : 0);
-}
-
 /// The fewest tasks of at most `most_bytes` that come in whole waves, so that no slot idles through the last.
 std::uint64_t tasks_in_waves(std::uint64_t work_bytes, std::uint32_t slots, std::uint64_t most_bytes) {
   const std::uint64_t width = std::max<std::uint64_t>(slots, 1);
@@ -42,11 +36,7 @@ std::optional<TaskAnswer> ask(Descriptor socket, const PlanJob& request) {
 }
 
 JobPlan ask_program(const Program& program, const PlanJob& request) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-    throw_errno("create", "a socket");
-  Descriptor ours(ends[0]);
-  Descriptor theirs(ends[1]);
+  auto [ours, theirs] = socket_pair();
   process::Command command{
       .argv = program.argv,
       .environment = program.environment,

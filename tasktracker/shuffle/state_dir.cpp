@@ -23,9 +23,6 @@ namespace fs = std::filesystem;
 constexpr const char* kKeptMark = "/.formic-kept";
 constexpr std::string_view kKeptText = "formic kept state 1\n";
 
-bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
-void sync_folder(const std::string& path) { File(path, O_RDONLY | O_DIRECTORY).sync(); }
-
 /// With no link, dot or final slash.
 fs::path resolved(const std::string& path) {
   std::error_code error;
@@ -48,7 +45,7 @@ fs::path checked_keep(const StatePaths& paths, const std::string& files) {
     refuse("that would replace the folder that the task runs in, or its scratch folder");
   }
   std::error_code error;
-  if (exists(keep) && !exists(keep.native() + kKeptMark) && keep != resolved(paths.seed) &&
+  if (path_exists(keep) && !path_exists(keep.native() + kKeptMark) && keep != resolved(paths.seed) &&
       !(fs::is_directory(keep, error) && fs::is_empty(keep, error))) {
     refuse("it holds something that is not kept state");
   }
@@ -99,7 +96,7 @@ StateDir::StateDir(std::string root, const TaskId& task)
       task_(task),
       folder_(fmt::format("{}/task-{}", job_folder(root_, task.job), task.index)) {}
 
-bool StateDir::usable() const { return exists(mark()); }
+bool StateDir::usable() const { return path_exists(mark()); }
 
 void StateDir::make_unusable() const {
   if (::unlink(mark().c_str()) == 0) return sync_folder(folder_);
@@ -114,7 +111,7 @@ void StateDir::make_usable() const {
 
 void StateDir::prepare(const StatePaths& paths, const std::stop_token& stop) const {
   if (!paths.keep.empty()) checked_keep(paths, files());
-  if (usable() && exists(files())) return;
+  if (usable() && path_exists(files())) return;
   drop();
   make_folders(files());
   if (!paths.seed.empty()) {

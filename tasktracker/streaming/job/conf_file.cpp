@@ -2,7 +2,6 @@
 
 #include <expat.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <map>
 #include <memory>
@@ -56,7 +55,7 @@ void on_text(void* state, const char* text, int length) {
 }  // namespace
 
 std::vector<std::pair<std::string, std::string>> read_conf_file(const std::string& path) {
-  if (::access(path.c_str(), F_OK) != 0) throw MissingFile(fmt::format("-conf {}: no such file", path));
+  if (!path_exists(path)) throw MissingFile(fmt::format("-conf {}: no such file", path));
   const std::string xml = read_file(path, kMaxConfBytes);
   const std::unique_ptr<XML_ParserStruct, void (*)(XML_Parser)> parser(XML_ParserCreate(nullptr),
                                                                        XML_ParserFree);

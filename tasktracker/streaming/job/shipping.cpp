@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "common/base/error.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 #include "tasktracker/streaming/job/errors.h"
 
@@ -29,7 +30,7 @@ bool stays_inside(std::string_view name) {
 
 void check_entries(const std::vector<Shipped>& entries) {
   for (const Shipped& entry : entries) {
-    if (::access(entry.path.c_str(), F_OK) != 0) {
+    if (!path_exists(entry.path)) {
       throw MissingFile(fmt::format("cannot ship {}: no such file", entry.path));
     }
     if (!stays_inside(entry.name) || entry.name == ".") {

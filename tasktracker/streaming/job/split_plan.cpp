@@ -21,8 +21,6 @@ constexpr std::uint64_t kSmallestDefaultBytes = 32 * kMiB;
 constexpr std::uint64_t kLargestDefaultBytes = 128 * kMiB;
 constexpr std::int64_t kAnySize = std::numeric_limits<std::int64_t>::max();
 
-std::uint64_t divide_up(std::uint64_t amount, std::uint64_t parts) { return (amount + parts - 1) / parts; }
-
 /// Whole waves of equal tasks, so that no slot idles at the end.
 std::uint64_t default_split_bytes(std::uint64_t total_bytes, std::uint32_t slots) {
   const std::uint64_t waves =

@@ -22,8 +22,8 @@ Arguments parse(Arity arity, const std::vector<std::string>& words) {
 }
 
 TEST(Words, FlagsAndPositionalsMix) {
-  const Arguments given = parse(
-      Arity::one_or_more, {"[a,b]", "-D", "[x,y]", "-", "--workers=3", "-Dk=v", "--json", "", "--", "--odd"});
+  const Arguments given =
+      parse(Arity::any, {"[a,b]", "-D", "[x,y]", "-", "--workers=3", "-Dk=v", "--json", "", "--", "--odd"});
   EXPECT_THAT(given.texts("WORD"), ElementsAre("[a,b]", "-", "", "--odd"));
   EXPECT_THAT(given.texts("--param"), ElementsAre("[x,y]", "k=v"));
   EXPECT_EQ(given.count("--workers"), 3);

@@ -41,11 +41,9 @@ std::vector<TaskAnswer> version_1_answers() {
 class TaskProtocol : public testing::Test {
  protected:
   TaskProtocol() {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) != 0)
-      throw_errno("open", "sockets");
-    parent.emplace(Descriptor(ends[0]));
-    task.emplace(Descriptor(ends[1]));
+    auto [near, far] = socket_pair(SOCK_NONBLOCK);
+    parent.emplace(std::move(near));
+    task.emplace(std::move(far));
   }
 
   static void write_raw(int fd, std::string_view bytes) {

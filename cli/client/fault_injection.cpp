@@ -1,4 +1,4 @@
-#include "cli/local/fault.h"
+#include "cli/client/fault_injection.h"
 
 #include <fmt/core.h>
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "cli/local/joined_worker.h"
+#include "cli/verbs/joined_worker.h"
 
 #include <fmt/core.h>
 
