@@ -163,15 +163,16 @@ void commit_output(const OutputSpec& output, std::span<const AttemptId> winners)
   abort_output(output);
 }
 
-void abort_output(const OutputSpec& output) noexcept {
+std::optional<std::string> abort_output(const OutputSpec& output) noexcept {
   if (is_s3(output.staging)) return abort_s3_output(output);
   // The path may have come in a message, and only a folder that stage_output named may be removed.
-  if (name_of_path(output.staging).find(".formic-") == std::string_view::npos) return;
+  if (name_of_path(output.staging).find(".formic-") == std::string_view::npos) return std::nullopt;
   close_to_attempts(output);
   // A process whose working folder is inside can still add a file while the tree is being removed.
   for (int tries = 0; tries < kRemovalTries; ++tries) {
-    if (remove_tree(output.staging)) return;
+    if (remove_tree(output.staging)) return std::nullopt;
   }
+  return "it cannot be removed";
 }
 
 }  // namespace formic::storage

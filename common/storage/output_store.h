@@ -29,6 +29,7 @@ void remove_attempt_folder(const OutputSpec& output, AttemptId attempt) noexcept
 void commit_output(const OutputSpec& output, std::span<const AttemptId> winners);
 
 /// Removes the staging folder, even while attempts still write in it. Repeatable; a committed output stays.
-void abort_output(const OutputSpec& output) noexcept;
+/// Returns why some of it is left, if so.
+std::optional<std::string> abort_output(const OutputSpec& output) noexcept;
 
 }  // namespace formic::storage

@@ -22,16 +22,21 @@ double thread_cpu_s() {
   return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
 }
 
-/// Empty on success. An output that cannot be committed is removed.
-std::string settle_now(const core::SettleOutput& work) {
+struct Settlement {
+  std::string error;  ///< Empty on success.
+  std::optional<std::string> why_left;
+};
+
+/// An output that cannot be committed is removed.
+Settlement settle_now(const core::SettleOutput& work) {
   std::string error;
   try {
     if (work.commit) storage::commit_output(work.output, work.winners);
   } catch (const std::exception& failure) {
     error = failure.what();
   }
-  if (!work.commit || !error.empty()) storage::abort_output(work.output);
-  return error;
+  if (work.commit && error.empty()) return {};
+  return {std::move(error), storage::abort_output(work.output)};
 }
 
 /// The jobs that have a folder beside `first`, which is job 1's.
@@ -78,9 +83,11 @@ void Chores::settle(core::SettleOutput work) {
   if (!settling_.insert(work.job).second) return;
   net::Background& threads = threads_for(work.output);
   threads.run([this, work = std::move(work)] {
-    return [this, job = work.job, error = settle_now(work)] {
+    return [this, job = work.job, staging = work.output.staging, outcome = settle_now(work)] {
+      if (outcome.why_left)
+        log_.warn("job {} leaves {} for you to remove: {}", job, staging, *outcome.why_left);
       settling_.erase(job);
-      on_settled_(job, error);
+      on_settled_(job, outcome.error);
     };
   });
 }

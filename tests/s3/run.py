@@ -269,6 +269,15 @@ class S3Test(unittest.TestCase):
         self.assertIn("_SUCCESS", self.refusal(*self.job("sort")))
         self.assertEqual((len(self.seen(FINISH_UPLOAD)), self.store.names(self.out)), (2, []))
 
+    def test_what_cannot_be_cleared_up_is_logged(self) -> None:
+        self.relay.denies = lambda request: bool(re.match("DELETE .*/state", request))
+        self.refusal("run", "--mapper", "false", f"{ROOT}/text", "-o", f"{ROOT}/{self.out}")
+        (left,) = self.store.names(self.out)
+        staging = f"{ROOT}/{self.out}/{left.removesuffix('/state')}"
+        warning = f"leaves {staging} for you to remove"
+        logs = list(self.home.rglob("jobtracker.log"))
+        wait_until("the log names it", lambda: any(warning in log.read_text() for log in logs))
+
     def start_stuck_job(self, user: Machine) -> Daemon:
         """One of its two maps has uploaded its part, and the other waits for the file `go`."""
         (self.home / "go").unlink(missing_ok=True)

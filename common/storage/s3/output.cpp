@@ -17,10 +17,13 @@ constexpr std::string_view kSuccess = "_SUCCESS";
 constexpr s3::Patience kInPassing{.retry_s = 1, .first_retry_s = 1, .stall_s = 5};
 
 /// For steps whose failure nobody can be told of.
-void try_to(const std::function<void()>& step) noexcept {
+/// Returns why it failed, if so.
+std::optional<std::string> try_to(const std::function<void()>& step) noexcept {
   try {
     step();
-  } catch (const std::exception&) {
+    return std::nullopt;
+  } catch (const std::exception& failure) {
+    return failure.what();
   }
 }
 
@@ -186,8 +189,8 @@ void commit_s3_output(const OutputSpec& output, std::span<const AttemptId> winne
   });
 }
 
-void abort_s3_output(const OutputSpec& output) noexcept {
-  try_to([&] {
+std::optional<std::string> abort_s3_output(const OutputSpec& output) noexcept {
+  return try_to([&] {
     Staging staging(output.staging, output.path.empty() ? s3::kInteractive : s3::Patience{});
     const std::optional<Staging::State> state = staging.read_state();
     if (state && state->committing && !has_succeeded(staging)) retract(staging, state->attempts);

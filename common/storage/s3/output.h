@@ -27,6 +27,6 @@ void upload_attempt(const std::string& staging, AttemptId attempt, const std::st
 void withdraw_s3_attempt(const std::string& staging, AttemptId attempt) noexcept;
 void commit_s3_output(const OutputSpec& output, std::span<const AttemptId> winners);
 /// With no `path` it is a command's clearing up, which does not wait for a server that is down.
-void abort_s3_output(const OutputSpec& output) noexcept;
+std::optional<std::string> abort_s3_output(const OutputSpec& output) noexcept;
 
 }  // namespace formic::storage
