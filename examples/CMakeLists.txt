@@ -11,6 +11,7 @@ endforeach()
 target_link_libraries(example_grep PRIVATE PkgConfig::re2)
 
 if(TARGET examples_test)
-  add_dependencies(examples_test example_sort)
-  target_compile_definitions(examples_test PRIVATE SORT_PROGRAM="$<TARGET_FILE:example_sort>")
+  add_dependencies(examples_test example_sort example_wordcount)
+  target_compile_definitions(examples_test PRIVATE SORT_PROGRAM="$<TARGET_FILE:example_sort>"
+                                                   WORDCOUNT_PROGRAM="$<TARGET_FILE:example_wordcount>")
 endif()

@@ -52,6 +52,7 @@ struct JobPlan {
   std::string error;  ///< Empty on success.
   bool map_only = false;
   std::string plan;
+  bool combines_in_table = false;  ///< A map then holds each key once, however much it reads.
 };
 
 /// Sent only when the task has moved on since the last one, so that silence means a hang.

@@ -46,6 +46,7 @@ struct JobPlan {
   error @0 :Data;
   mapOnly @1 :Bool;
   plan @2 :Data;
+  combinesInTable @3 :Bool;
 }
 
 struct TaskProgress {

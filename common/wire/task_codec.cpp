@@ -11,7 +11,7 @@ void fields(auto& io, RunTask& v) {
   io(v.task, v.kind, v.attempt, v.number, v.maps, v.reducers, v.memory_bytes, v.parameters, v.plan, v.split,
      v.segments, v.spill_folder, v.output_path, v.shipped_folder);
 }
-void fields(auto& io, JobPlan& v) { io(v.error, v.map_only, v.plan); }
+void fields(auto& io, JobPlan& v) { io(v.error, v.map_only, v.plan, v.combines_in_table); }
 void fields(auto& io, TaskProgress& v) { io(v.fraction, v.status); }
 void fields(auto& io, TaskResult& v) {
   io(v.ending, v.error, v.counters, v.output_bytes, v.peak_memory_bytes, v.bad_segment);

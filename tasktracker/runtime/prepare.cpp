@@ -18,6 +18,8 @@ namespace {
 
 constexpr std::uint64_t kSmallestSplitBytes = kMiB;
 constexpr std::uint64_t kLargestSplitBytes = 256 * kMiB;
+// Each map sorts and sends its keys anew, so fewer are faster; but a failure loses a whole map.
+constexpr std::uint64_t kLargestCombinedSplitBytes = 512 * kMiB;
 constexpr std::uint64_t kLeastReducerBytes = 4 * kMiB;
 constexpr std::uint64_t kMostReducerBytes = 256 * kMiB;
 constexpr std::uint64_t kMostDefaultReducers = 2000;
@@ -82,8 +84,11 @@ std::string name_of_job(const Program& program) {
 
 }  // namespace
 
-std::uint64_t default_split_bytes(std::uint64_t work_bytes, std::uint32_t slots, std::uint64_t memory_bytes) {
-  const std::uint64_t most_bytes = std::clamp(buffer_share(memory_bytes) / 2, 16 * kMiB, kLargestSplitBytes);
+std::uint64_t default_split_bytes(std::uint64_t work_bytes, std::uint32_t slots, std::uint64_t memory_bytes,
+                                  bool combines_in_table) {
+  const std::uint64_t most_bytes =
+      std::max(16 * kMiB, combines_in_table ? std::min(memory_bytes, kLargestCombinedSplitBytes)
+                                            : std::min(buffer_share(memory_bytes) / 2, kLargestSplitBytes));
   const std::uint64_t tasks =
       std::min<std::uint64_t>(tasks_in_waves(work_bytes, slots, most_bytes), kMaxTasksPerStage / 2);
   return std::max(divide_up(work_bytes, tasks), kSmallestSplitBytes);
@@ -101,13 +106,18 @@ Submission prepare(const JobRequest& request) {
     throw UsageError(fmt::format("--reducers can be at most {}", kMaxReducers));
   const std::vector<storage::InputFile> files = storage::list_inputs(request.inputs);
   const std::uint64_t work_bytes = storage::estimate_work_bytes(files);
+  const auto split_bytes = [&](bool combines_in_table) {
+    return request.split_bytes.value_or(
+        default_split_bytes(work_bytes, request.cluster_slots, request.memory_bytes, combines_in_table));
+  };
   PlanJob question{
       .parameters = request.parameters,
-      .splits = storage::pack_splits(files, request.split_bytes.value_or(default_split_bytes(
-                                                work_bytes, request.cluster_slots, request.memory_bytes))),
+      .splits = storage::pack_splits(files, split_bytes(false)),
       .reducers = request.reducers.value_or(default_reducers(work_bytes, request.cluster_slots))};
   JobPlan plan = request.builtin != nullptr ? plan_native_job(*request.builtin, question)
                                             : ask_program(request.program, question);
+  if (plan.combines_in_table && split_bytes(true) != split_bytes(false))
+    question.splits = storage::pack_splits(files, split_bytes(true));
 
   JobSpec spec{.name = name_of_job(request.program),
                .program = request.program,

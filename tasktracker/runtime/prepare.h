@@ -29,9 +29,10 @@ struct JobRequest {
   std::uint32_t cluster_slots = 1;
 };
 
-/// Enough splits to keep every slot busy, each small enough to be sorted in a task's memory. `work_bytes` is
-/// from storage::estimate_work_bytes.
-std::uint64_t default_split_bytes(std::uint64_t work_bytes, std::uint32_t slots, std::uint64_t memory_bytes);
+/// Enough splits to keep every slot busy, each small enough to be sorted in a task's memory, or larger for a
+/// job that keeps each key once. `work_bytes` is from storage::estimate_work_bytes.
+std::uint64_t default_split_bytes(std::uint64_t work_bytes, std::uint32_t slots, std::uint64_t memory_bytes,
+                                  bool combines_in_table);
 
 /// One for a small input; otherwise whole waves of the slots, with up to 256 MiB of input for each.
 std::uint32_t default_reducers(std::uint64_t work_bytes, std::uint32_t slots);

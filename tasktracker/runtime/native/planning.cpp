@@ -95,7 +95,7 @@ JobPlan plan_native_job(const Job& job, const PlanJob& request) {
     rethrow_from_job("the job cannot start");
   }
   context.refuse_unasked_parameters();
-  JobPlan plan{.map_only = code.map_only != nullptr};
+  JobPlan plan{.map_only = code.map_only != nullptr, .combines_in_table = code.combines_in_table};
   if (code.total_order && request.reducers > 1) plan.plan = sample_borders(code, context, request);
   return plan;
 }

@@ -142,6 +142,22 @@ TEST(Examples, AProgramPlansAsItsBuiltinDoes) {
   EXPECT_EQ(runtime::prepare(request).spec.plan, program.plan);
 }
 
+TEST(Examples, AJobThatCombinesGetsLargerSplits) {
+  const TempFolder folder;
+  runtime::JobRequest request{.program = {.argv = {SORT_PROGRAM}},
+                              .inputs = {folder.write("in", std::string(20 * kMiB, '\n'))},
+                              .output = folder / "out",
+                              .memory_bytes = 32 * kMiB};
+  EXPECT_EQ(runtime::prepare(request).splits.size(), 2);
+  request.program.argv = {WORDCOUNT_PROGRAM};
+  const Submission combining = runtime::prepare(request);
+  ASSERT_EQ(combining.splits.size(), 1);
+  EXPECT_EQ(combining.splits.front().size_bytes(), 20 * kMiB);
+  EXPECT_EQ(combining.spec.stages.front().task_count, 1);
+  request.split_bytes = 5 * kMiB;
+  EXPECT_EQ(runtime::prepare(request).splits.size(), 4);
+}
+
 TEST(Examples, AProgramThatCannotPlanLeavesNothing) {
   const TempFolder folder;
   runtime::JobRequest request{.program = {.argv = {SORT_PROGRAM}},

@@ -251,9 +251,12 @@ TEST(Defaults, FollowTheInputAndTheSlots) {
   EXPECT_EQ(default_reducers(12 * kMiB, 8), 3);
   EXPECT_EQ(default_reducers(kGiB, 8), 8);
   EXPECT_EQ(default_reducers(kGiB, 3), 6);
-  EXPECT_EQ(default_split_bytes(100, 8, 512 * kMiB), kMiB);
-  EXPECT_EQ(default_split_bytes(80 * kMiB, 8, 512 * kMiB), 10 * kMiB);
-  EXPECT_LT(default_split_bytes(100 * kGiB, 2, 256 * kMiB), 128 * kMiB);
+  EXPECT_EQ(default_split_bytes(100, 8, 512 * kMiB, false), kMiB);
+  EXPECT_EQ(default_split_bytes(80 * kMiB, 8, 512 * kMiB, false), 10 * kMiB);
+  EXPECT_LT(default_split_bytes(100 * kGiB, 2, 256 * kMiB, false), 128 * kMiB);
+  EXPECT_EQ(default_split_bytes(80 * kMiB, 8, 512 * kMiB, true), 10 * kMiB);
+  EXPECT_EQ(default_split_bytes(100 * kGiB, 2, 256 * kMiB, true), 256 * kMiB);
+  EXPECT_EQ(default_split_bytes(100 * kGiB, 2, 8 * kGiB, true), 512 * kMiB);
 }
 
 }  // namespace
