@@ -16,8 +16,7 @@ constexpr std::string_view kSuccess = "_SUCCESS";
 /// The end of the job clears what a worker could not.
 constexpr s3::Patience kInPassing{.retry_s = 1, .first_retry_s = 1, .stall_s = 5};
 
-/// For steps whose failure nobody can be told of.
-/// Returns why it failed, if so.
+/// For a step whose failure must not stop the caller. Returns why it failed, if so.
 std::optional<std::string> try_to(const std::function<void()>& step) noexcept {
   try {
     step();
