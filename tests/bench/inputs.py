@@ -7,20 +7,12 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
+import generate
+
 ROOT = Path(__file__).resolve().parents[2]
-SHARED_BENCH = Path(os.environ.get("FORMIC_SHARED", ROOT.parent / "shared")).resolve() / "bench"
 DATA = Path(os.environ.get("FORMIC_BENCH_DIR", ROOT / "build" / "bench")).resolve()
 
 WORDS_PER_BLOCK = 100_000
-
-
-def shared(name: str) -> Path:
-    path = SHARED_BENCH / name
-    if not path.exists():
-        raise FileNotFoundError(
-            f"{SHARED_BENCH} has no {name}; set FORMIC_SHARED to the folder that holds bench/"
-        )
-    return path
 
 
 def warmed(path: Path) -> Path:
@@ -42,10 +34,17 @@ def cached(name: str, make: Callable[[Path], object]) -> Path:
 
 
 def generated(kind: str, megabytes: int) -> Path:
-    """`text` is copies of an English dictionary; `records` is 100-byte lines with random keys;
-    `orders` is CSV."""
-    command = [str(shared("make-input")), kind, str(megabytes)]
-    return cached(f"{kind}-{megabytes}.txt", lambda path: subprocess.run([*command, path], check=True))
+    return cached(f"{kind}-{megabytes}.txt", lambda path: generate.write(kind, megabytes, path))
+
+
+def gzipped_text(megabytes: int) -> Path:
+    """One member, as the gzip command makes it."""
+
+    def make(path: Path) -> None:
+        with path.open("wb") as out:
+            subprocess.run(["gzip", "-c", generated("text", megabytes)], stdout=out, check=True)
+
+    return cached(f"text-{megabytes}.txt.gz", make)
 
 
 def small_files(count: int) -> Path:

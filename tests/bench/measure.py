@@ -45,6 +45,10 @@ class Settings:
     def scaled(self, amount: int) -> int:
         return max(1, round(amount * self.scale))
 
+    def built(self, name: str) -> Path:
+        """Another file of the binary's build folder."""
+        return self.formic.parents[1] / name
+
     def job(self, *arguments: str | Path, name: str = "Formic") -> Contender:
         return Contender(name, [self.formic, "run", *arguments, "-o", "out"], "out")
 
@@ -85,6 +89,12 @@ def execute(contender: Contender) -> float:
     return seconds
 
 
+def own_seconds(contender: Contender) -> float:
+    """In place of `execute`, for a program that times itself and prints the seconds last."""
+    execute(contender)
+    return float((WORK / "stdout").read_text().splitlines()[-1])
+
+
 def discard(contender: Contender) -> None:
     shutil.rmtree(WORK / contender.output, ignore_errors=True)
     (WORK / contender.output).unlink(missing_ok=True)
@@ -110,6 +120,13 @@ def take_turns(
     return [Times(name, times) for name, times in seconds.items()]
 
 
+def compared(work: str, formic: Times, peer: Times, goal: float | None) -> Figure:
+    """The peer's median time over Formic's, against the goal for that ratio."""
+    ratio = peer.median_s / formic.median_s
+    target, met = (f"{goal:g}x", ratio >= goal) if goal else ("", True)
+    return Figure(work, f"{ratio:.2f}x: {formic}, {peer}", target, met, Ratio(peer.name, ratio, goal))
+
+
 def race(
     work: str,
     ours: Contender,
@@ -118,13 +135,6 @@ def race(
     runs: int,
     timer: Callable[[Contender], float] = execute,
 ) -> list[Figure]:
-    """One figure for each peer: its median time over Formic's, against the goal for that ratio."""
+    """One figure for each peer."""
     formic, *peers = take_turns([ours, *(peer for peer, _ in goals)], answer, runs, timer)
-    figures = []
-    for peer, (_, goal) in zip(peers, goals, strict=True):
-        ratio = peer.median_s / formic.median_s
-        target, met = (f"{goal:g}x", ratio >= goal) if goal else ("", True)
-        figures.append(
-            Figure(work, f"{ratio:.2f}x: {formic}, {peer}", target, met, Ratio(peer.name, ratio, goal))
-        )
-    return figures
+    return [compared(work, formic, peer, goal) for peer, (_, goal) in zip(peers, goals, strict=True)]

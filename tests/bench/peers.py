@@ -56,16 +56,43 @@ def jobs_jar() -> Path:
     return jar
 
 
-def duckdb(query: str, reads: str, source: Path) -> Contender:
-    """Runs one of the shared queries, with `source` under the name that the query reads."""
-    (WORK / reads).unlink(missing_ok=True)
-    (WORK / reads).symlink_to(source)
-    program = fetched("duckdb", "duckdb", "duckdb-cli")
-    return Contender("DuckDB", [program, "-f", inputs.shared(query)], "duckdb.out")
+def duckdb(select: str) -> Contender:
+    """Writes the query's rows as they are, with tabs between the fields."""
+    query = f"COPY ({select}) TO 'duckdb.out' (FORMAT csv, HEADER false, DELIMITER '\t', QUOTE '')"
+    return Contender("DuckDB", [fetched("duckdb", "duckdb", "duckdb-cli"), "-c", query], "duckdb.out")
+
+
+def csv_table(path: Path, options: str = "header = true") -> str:
+    quoted = str(path).replace("'", "''")
+    return f"read_csv('{quoted}', {options})"
+
+
+def lines_table(path: Path) -> str:
+    """One column, `line`: no text has this separator, and nothing is guessed."""
+    options = "auto_detect = false, header = false, columns = {line: 'VARCHAR'}, sep = '\x1f', quote = '', escape = ''"
+    return csv_table(path, options)
 
 
 def duckdb_wordcount(text: Path) -> Contender:
-    return duckdb("wordcount.sql", "text.txt", text)
+    words = f"SELECT unnest(split(line, ' ')) AS word FROM {lines_table(text)}"
+    return duckdb(f"SELECT word, count(*) FROM ({words}) WHERE word != '' GROUP BY word ORDER BY word")
+
+
+def duckdb_sort(records: Path) -> Contender:
+    return duckdb(f"SELECT line FROM {lines_table(records)} ORDER BY line")
+
+
+def duckdb_totals(orders: Path) -> Contender:
+    return duckdb(f"SELECT customer, sum(cents) FROM {csv_table(orders)} GROUP BY customer")
+
+
+def duckdb_countries(customers: Path, orders: Path) -> Contender:
+    tables = f"{csv_table(orders)} AS o JOIN {csv_table(customers)} AS c ON o.customer = c.id"
+    return duckdb(f"SELECT country, sum(cents) FROM {tables} GROUP BY country")
+
+
+def ripgrep(pattern: str, text: Path) -> Contender:
+    return Contender("ripgrep", [fetched("ripgrep", "rg", "ripgrep"), "--no-config", pattern, text], "stdout")
 
 
 def hadoop(job: str, source: Path) -> Contender:

@@ -8,7 +8,7 @@ import inputs
 import peers
 from growth_rows import MEMORY_LIMIT, SMALL_BUDGET_MIB, last_peak_mib, with_peak
 from inputs import label, warmed
-from measure import CORES, WORK, BenchError, Contender, Settings, execute, race
+from measure import CORES, WORK, BenchError, Contender, Settings, own_seconds, race
 from results import Figure
 
 PYTHON = f"python={sys.version_info.major}.{sys.version_info.minor}"
@@ -18,17 +18,12 @@ def program(settings: Settings, name: str, script: str, engine: str, *arguments:
     """All run on one interpreter."""
     python = peers.fetched("python", "python", PYTHON, "pyspark", "openjdk=21", "distributed", "cloudpickle")
     variables = [
-        f"PYTHONPATH={settings.formic.parents[1] / 'python'}",
+        f"PYTHONPATH={settings.built('python')}",
         f"PYTHONPYCACHEPREFIX={inputs.DATA / 'bytecode'}",
         f"PATH={python.parent}:{os.environ['PATH']}",
     ]
     command = [python, peers.JOBS / script, engine, str(CORES), *arguments]
     return Contender(name, ["env", "-u", "PYTHONDONTWRITEBYTECODE", *variables, *command], "stdout")
-
-
-def own_seconds(contender: Contender) -> float:
-    execute(contender)
-    return float((WORK / "stdout").read_text().splitlines()[-1])
 
 
 def answer(out: Path) -> str:

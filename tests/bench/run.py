@@ -17,6 +17,7 @@ import growth_rows
 import python_rows
 import results
 import scale_rows
+import shuffle_rows
 import soak_row
 import speed_rows
 from inputs import DATA, ROOT
@@ -26,8 +27,16 @@ ROWS: dict[str, Callable[[Settings], list[results.Figure]]] = {
     "wordcount": speed_rows.wordcount,
     "distinct": speed_rows.distinct,
     "non-latin": speed_rows.non_latin,
-    "sort": speed_rows.sort,
+    "gzip": speed_rows.gzipped,
+    "grep": speed_rows.grep,
+    "sort": shuffle_rows.sort,
+    "large-sort": shuffle_rows.large_sort,
+    "fine-sort": shuffle_rows.fine_sort,
+    "two-hosts": shuffle_rows.two_hosts,
     "totals": speed_rows.totals,
+    "join": shuffle_rows.join,
+    "pagerank": shuffle_rows.pagerank,
+    "pagerank-rdd": shuffle_rows.pagerank_rdd,
     "streaming": speed_rows.streaming,
     "small-files": speed_rows.small_files,
     "tiny": speed_rows.tiny,

@@ -7,8 +7,10 @@ import inputs
 import peers
 from answers import in_any_order, in_order, lines_of, sum_of
 from inputs import label, warmed
-from measure import CORES, WORK, Contender, Settings, race
+from measure import CORES, WORK, Contender, Settings, Times, compared, race, take_turns
 from results import Figure
+
+GREP_PATTERNS = {"a word": "zygote", "three words": "Sherlock|Holmes|Watson", "classes": "[A-Z][a-z]+ing [a-z]+ly"}
 
 
 def count_words(
@@ -23,7 +25,7 @@ def wordcount(settings: Settings) -> list[Figure]:
         settings,
         label("word count", text),
         text,
-        (peers.duckdb_wordcount(text), 4),
+        (peers.duckdb_wordcount(text), 8),
         (peers.spark("wordcount", text), 10),
         (peers.hadoop("wordcount", text), 40),
     )
@@ -45,25 +47,32 @@ def non_latin(settings: Settings) -> list[Figure]:
 def tiny(settings: Settings) -> list[Figure]:
     text = WORK / "three-lines.txt"
     text.write_text("ants follow trails\ntrails fade\nants lay new trails\n")
-    goals = [(peers.hadoop("wordcount", text), 15), (peers.duckdb_wordcount(text), None)]
+    goals = [(peers.hadoop("wordcount", text), 15), (peers.duckdb_wordcount(text), 0.8)]
     return count_words(settings, "word count, three lines", text, *goals)
 
 
-def sort(settings: Settings) -> list[Figure]:
-    records = warmed(inputs.generated("records", settings.scaled(1000)))
-    goals = [
-        (peers.duckdb("sort.sql", "records.txt", records), 1.3),
-        (peers.shell("GNU sort", f'sort -S 4G --parallel={CORES} "$1"', records), 2),
-        (peers.spark("sort", records), None),
-        (peers.hadoop("sort", records), 5),
-    ]
-    return race(label("sort", records), settings.job("sort", records), goals, in_order, settings.runs)
+def gzipped(settings: Settings) -> list[Figure]:
+    megabytes = settings.scaled(1000)
+    text = inputs.gzipped_text(megabytes)
+    work = label("word count of gzip", inputs.generated("text", megabytes))
+    return count_words(settings, work, text, (peers.duckdb_wordcount(text), 3.5))
+
+
+def grep(settings: Settings) -> list[Figure]:
+    text = warmed(inputs.generated("text", settings.scaled(1000)))
+    figures, ours_s, theirs_s = [], 0.0, 0.0
+    for kind, pattern in GREP_PATTERNS.items():
+        contenders = [settings.job("grep", text, "-D", f"pattern={pattern}"), peers.ripgrep(pattern, text)]
+        ours, theirs = take_turns(contenders, in_order, settings.runs)
+        figures.append(compared(label(f"grep: {kind}", text), ours, theirs, 0.5))
+        ours_s, theirs_s = ours_s + ours.median_s, theirs_s + theirs.median_s
+    return [*figures, compared("grep: all three", Times("Formic", [ours_s]), Times("ripgrep", [theirs_s]), 1)]
 
 
 def totals(settings: Settings) -> list[Figure]:
     orders = warmed(inputs.generated("orders", settings.scaled(500)))
-    ours = settings.job(settings.formic.parents[1] / "examples" / "totals", orders)
-    goals = [(peers.duckdb("totals.sql", "orders.csv", orders), 1)]
+    ours = settings.job(settings.built("examples/totals"), orders)
+    goals = [(peers.duckdb_totals(orders), 1)]
     return race(label("CSV totals", orders), ours, goals, in_any_order, settings.runs)
 
 

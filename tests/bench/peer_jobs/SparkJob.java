@@ -10,8 +10,9 @@ import org.apache.spark.sql.Row;
 import org.apache.spark.sql.SparkSession;
 
 /**
- * {@code SparkJob wordcount|sort INPUT OUTPUT}, or {@code SparkJob empty COUNT}, which prints how many tasks
- * ran. It is Java so that no task pays for a Python process.
+ * {@code SparkJob wordcount|sort INPUT OUTPUT}, {@code SparkJob pagerank|pagerank-rdd INPUT OUTPUT
+ * ITERATIONS}, or {@code SparkJob empty COUNT}, which prints how many tasks ran. It is Java so that no task
+ * pays for a Python process.
  */
 public final class SparkJob {
   public static void main(String[] arguments) throws Exception {
@@ -20,8 +21,14 @@ public final class SparkJob {
       return;
     }
     try (SparkSession spark = SparkSession.builder().getOrCreate()) {
-      Dataset<Row> lines = spark.read().text(arguments[1]);
-      (arguments[0].equals("sort") ? lines.sort("value") : countWords(lines)).write().text(arguments[2]);
+      String input = arguments[1];
+      String output = arguments[2];
+      switch (arguments[0]) {
+        case "pagerank" -> SparkPageRank.inSql(spark, input, output, Integer.parseInt(arguments[3]));
+        case "pagerank-rdd" -> SparkPageRank.inRdds(spark, input, output, Integer.parseInt(arguments[3]));
+        case "sort" -> spark.read().text(input).sort("value").write().text(output);
+        default -> countWords(spark.read().text(input)).write().text(output);
+      }
     }
   }
 
