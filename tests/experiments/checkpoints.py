@@ -4,18 +4,17 @@ import csv
 from collections import Counter
 from math import sqrt
 
-from lab import Lab, print_table
-from outages import SEEDS, TARGET_LOAD, TRACES, replay_flags, trace_path
+from lab import DAY_S, Lab, print_table
+from outages import SEEDS, TARGET_LOAD, replay_flags
+from public_data import TRACES
 
 COST_S = 60
-DAY_S = 86_400
 
 
 def row(lab: Lab, trace: str) -> list[object]:
-    workers, days = TRACES[trace]
-    path = trace_path(lab, trace)
+    workers, days = TRACES[trace].workers, TRACES[trace].days
     outages = sum(
-        float(each["down_s"]) < days * DAY_S for each in csv.DictReader(path.read_text().splitlines())
+        float(each["down_s"]) < days * DAY_S for each in csv.DictReader(TRACES[trace].as_csv().splitlines())
     )
     young_s = round(sqrt(2 * COST_S * workers * days * DAY_S / outages))
     saving = ["--checkpoint-cost", COST_S]

@@ -7,8 +7,8 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from lab import Lab, print_table, repeated
+from public_data import WORKFLOWS
 
-WORKFLOWS = ("epigenomics", "montage", "rnaseq", "soykb")
 WORKER_COUNTS = (8, 32)
 SPEEDS = (2, 1, 0.5, 0.5)  # Each of a quarter of the workers.
 SEEDS = 5
@@ -24,10 +24,6 @@ VARIANTS = {
     "`heft`, durations unknown": ("heft", ["jobs.0.known=false"]),
     "`trust-acosa`, durations unknown": ("trust-acosa", ["jobs.0.known=false"]),
 }
-
-
-def workflow_path(lab: Lab, name: str) -> Path:
-    return lab.shared(f"data/workflows/{name}.json").resolve()
 
 
 def offline_heft_s(path: Path, speeds: Sequence[float]) -> float:
@@ -65,13 +61,13 @@ def scenario(lab: Lab, name: str, worker_count: int) -> Path:
         for number, speed in enumerate(SPEEDS)
     )
     return lab.write(
-        f"{name}-{worker_count}.toml", f"{groups}[[jobs]]\nworkflow = '{workflow_path(lab, name)}'\n"
+        f"{name}-{worker_count}.toml", f"{groups}[[jobs]]\nworkflow = '{WORKFLOWS[name].path()}'\n"
     )
 
 
 def rows(lab: Lab, cases: Sequence[tuple[str, int]]) -> Iterator[list[str]]:
     offline_s = [
-        offline_heft_s(workflow_path(lab, name), SPEEDS * (count // len(SPEEDS))) for name, count in cases
+        offline_heft_s(WORKFLOWS[name].path(), SPEEDS * (count // len(SPEEDS))) for name, count in cases
     ]
     yield ["offline HEFT, seconds", *(f"{seconds:.0f}" for seconds in offline_s), ""]
 

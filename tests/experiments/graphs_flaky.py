@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 import paper
-from graphs import WORKFLOWS, workflow_path
 from lab import Lab, print_table
+from public_data import WORKFLOWS
 
 LIVE = ("montage", 0.02)  # And the factor of its durations.
 
 
 def row(lab: Lab, name: str, time_scale: float, *flags: object) -> list[str]:
     cluster = paper.SCENARIO.read_text().partition("[[jobs]]")[0]
-    jobs = f"[[jobs]]\nworkflow = '{workflow_path(lab, name)}'\ntime_scale = {time_scale}\nrepeat = 5\nmax_attempts = 0\n"
+    jobs = f"[[jobs]]\nworkflow = '{WORKFLOWS[name].path()}'\ntime_scale = {time_scale}\nrepeat = 5\nmax_attempts = 0\n"
     results = lab.simulate(
         lab.write("flaky.toml", cluster + jobs), "--policy", "fifo,heft,trust-acosa", *flags
     )

@@ -1,19 +1,17 @@
 """Word count on a healthy cluster, under trust-acosa and fifo in turn."""
 
 import shutil
-import sys
 import time
 from statistics import median
 
 from lab import Lab, print_table
 
-MEGABYTES = 300
+MEGABYTES = 280
 TURNS = 11
 
 
 def run(lab: Lab) -> None:
-    text, output = lab.scratch / "text.txt", lab.scratch / "counts"
-    lab.output(sys.executable, lab.shared("bench/make-input"), "text", MEGABYTES, text)
+    text, output = lab.text(MEGABYTES), lab.scratch / "counts"
     times_s: dict[str, list[float]] = {"fifo": [], "trust-acosa": []}
     for turn in range(TURNS):
         for policy in sorted(times_s, reverse=turn % 2 == 1):

@@ -1,9 +1,10 @@
-"""What every experiment needs: the binary, the data, scratch space, tables and targets."""
+"""What every experiment needs: the binary, scratch space, tables and targets."""
 
 import csv
 import json
 import os
 import subprocess
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("FORMIC_BIN", ROOT / "build/bin/formic"))
 SCENARIOS = ROOT / "examples" / "scenarios"
+DAY_S = 86_400
 
 
 class LabError(Exception):
@@ -38,15 +40,15 @@ class Lab:
         self.scratch = scratch
         self.missed: list[str] = []
 
-    def shared(self, name: str) -> Path:
-        path = Path(os.environ.get("FORMIC_SHARED", ROOT.parent / "shared")) / name
-        if not path.exists():
-            raise LabError(f"{path} is missing; set FORMIC_SHARED to the folder that holds {name}")
-        return path
-
     def write(self, name: str, text: str) -> Path:
         path = self.scratch / name
         path.write_text(text)
+        return path
+
+    def text(self, megabytes: int) -> Path:
+        """A word count's input. Its size is a multiple of 40 MB."""
+        path = self.scratch / "text.txt"
+        self.output(sys.executable, ROOT / "tests/bench/generate.py", "text", megabytes, path)
         return path
 
     def output(self, *command: object) -> str:

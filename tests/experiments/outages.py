@@ -1,16 +1,17 @@
 """Lost attempts on two real outage traces, summed over five task lists."""
 
-import sys
+import random
 import time
 from collections.abc import Iterator
-from pathlib import Path
+from math import log
 
-from lab import Lab, Result, print_table
+from lab import DAY_S, Lab, Result, print_table
+from public_data import TRACES, Trace
 
-TRACES = {"infinitehbd": (400, 348), "lanl-20": (512, 500)}  # Workers and days.
 POLICIES = ["fifo", "blacklist", "trust-acosa"]
 TARGET_LOAD = 0.7
 SEEDS = range(1, 6)
+SIGMA = 1  # Of the logarithm of a task's duration.
 
 
 def totals(runs: list[Result]) -> tuple[float, float, float]:
@@ -21,17 +22,24 @@ def totals(runs: list[Result]) -> tuple[float, float, float]:
     )
 
 
-def trace_path(lab: Lab, trace: str) -> Path:
-    return lab.shared(f"data/outages/{trace}.csv")
+def task_rows(trace: Trace, load: float, seed: int) -> Iterator[str]:
+    """CSV of Poisson arrivals that fill `load` of the workers, with log-normal durations of a day on average."""
+    draws = random.Random(seed)
+    arrivals_per_s = load * trace.workers / DAY_S
+    mu = log(DAY_S) - SIGMA**2 / 2
+    yield "submit_s,duration_s\n"
+    submit_s = draws.expovariate(arrivals_per_s)
+    while submit_s < trace.days * DAY_S:
+        yield f"{round(submit_s)},{round(draws.lognormvariate(mu, SIGMA))}\n"
+        submit_s += draws.expovariate(arrivals_per_s)
 
 
-def replay_flags(lab: Lab, trace: str, load: float, seed: int) -> list[object]:
-    """For `formic simulate`. The list of tasks lasts until the next call."""
-    workers, days = TRACES[trace]
-    tasks = lab.write(
-        "tasks.csv", lab.output(sys.executable, lab.shared("bench/make-tasks"), workers, days, load, seed)
-    )
-    return ["--workers", workers, "--outages", trace_path(lab, trace), "--tasks", tasks, "--seed", seed]
+def replay_flags(lab: Lab, name: str, load: float, seed: int) -> list[object]:
+    """For `formic simulate`. The files that they name last until the next call."""
+    trace = TRACES[name]
+    outages = lab.write("outages.csv", trace.as_csv())
+    tasks = lab.write("tasks.csv", "".join(task_rows(trace, load, seed)))
+    return ["--workers", trace.workers, "--outages", outages, "--tasks", tasks, "--seed", seed]
 
 
 def rows(lab: Lab, trace: str, load: float) -> Iterator[list[object]]:

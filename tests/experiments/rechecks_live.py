@@ -1,7 +1,6 @@
 """What rechecks add to a word count of 200 tasks, on two healthy hosts with a history."""
 
 import shutil
-import sys
 import time
 from statistics import fmean, median
 
@@ -14,8 +13,7 @@ CONFIG = "".join(f'[[workers]]\nname = "{name}"\nhost = "{name}"\n' for name in 
 
 
 def run(lab: Lab) -> None:
-    text, output, cluster = (lab.scratch / name for name in ("text.txt", "counts", "two-hosts"))
-    lab.output(sys.executable, lab.shared("bench/make-input"), "text", MEGABYTES, text)
+    text, output, cluster = lab.text(MEGABYTES), lab.scratch / "counts", lab.scratch / "two-hosts"
     flags = ["-o", output, "--cluster", cluster, "--split-size", text.stat().st_size // MAPS + 1]
     times_s: dict[str, list[float]] = {"off": [], "trust": []}
     rechecks = []

@@ -2,7 +2,8 @@
 """Prints the manual's tables of policy results: run.py [NAME...]
 
 An experiment is a module in this folder with a docstring and a function `run(lab)`. The exit status is 1 if a
-figure misses its target. FORMIC_SHARED names the folder of public data, and FORMIC_BIN the binary.
+figure misses its target. FORMIC_BIN names the binary, and FORMIC_DATA the folder of public data (default
+build/data); docs/simulation.md says where to get it.
 """
 
 import argparse
@@ -13,10 +14,12 @@ from pathlib import Path
 
 from lab import Lab, LabError
 
+NOT_EXPERIMENTS = ("run", "lab", "public_data", "public_data_test")
+
 
 def main() -> int:
     stems = sorted(
-        path.stem for path in Path(__file__).parent.glob("*.py") if path.stem not in ("run", "lab")
+        path.stem for path in Path(__file__).parent.glob("*.py") if path.stem not in NOT_EXPERIMENTS
     )
     modules = {stem.replace("_", "-"): importlib.import_module(stem) for stem in stems}
     parser = argparse.ArgumentParser(

@@ -1,9 +1,9 @@
 """How near the planner comes to the best known plans, and what each of its parts adds."""
 
-import csv
 from statistics import mean
 
 from lab import Lab, print_table, repeated
+from public_data import BEST_KNOWN, MATRICES
 
 VARIANTS = {
     "whole search": [],
@@ -16,13 +16,10 @@ TARGETS_PERCENT = {100: 1.0, 1000: 0.5}
 
 
 def run(lab: Lab) -> None:
-    with lab.shared("data/etc/reference.csv").open() as file:
-        best_known = {row["instance"]: float(row["best_known"]) for row in csv.DictReader(file)}
-
     def gap_percent(*flags: object) -> float:
         return mean(
-            100 * (float(lab.formic("plan", lab.shared(f"data/etc/{name}"), *flags)["makespan"]) / best - 1)
-            for name, best in best_known.items()
+            100 * (float(lab.formic("plan", MATRICES[name].path(), *flags)["makespan"]) / best - 1)
+            for name, best in BEST_KNOWN.items()
         )
 
     rows = []
