@@ -5,6 +5,8 @@
 
 #include <stdexcept>
 
+#include "required_keywords.h"
+
 namespace formic::examples {
 
 /// Writes the lines in which the RE2 expression `pattern` matches. With no Key it is map-only, so the parts
@@ -13,18 +15,33 @@ class Grep {
  public:
   explicit Grep(Context& context)
       : pattern_(context.parameter("pattern"), options(context)),
+        keywords_(pattern_.ok()
+                      ? required_keywords(pattern_)
+                      : throw std::invalid_argument("the pattern is not valid: " + pattern_.error())),
         invert_(context.parameter<bool>("invert", false)),
-        matches_(context.counter("matching_lines")) {
-    if (!pattern_.ok()) throw std::invalid_argument("the pattern is not valid: " + pattern_.error());
+        matches_(context.counter("matching_lines")) {}
+
+  /// The expression is tried only on the lines that hold one of its keywords.
+  void map(const Lines& lines, Output& out) {
+    Lines::Iterator unwritten = lines.begin();
+    for (const Line& line : lines.containing(keywords_)) {
+      if (!RE2::PartialMatch(line.text(), pattern_)) continue;
+      if (invert_) {
+        for (; (*unwritten).offset() < line.offset(); ++unwritten) write(*unwritten, out);
+        ++unwritten;
+      } else {
+        write(line, out);
+      }
+    }
+    for (; invert_ && unwritten != lines.end(); ++unwritten) write(*unwritten, out);
   }
 
-  void map(const Line& line, Output& out) {
-    if (RE2::PartialMatch(line.text(), pattern_) == invert_) return;
+ private:
+  void write(const Line& line, Output& out) {
     matches_.add();
     out.write(line.bytes());
   }
 
- private:
   static RE2::Options options(Context& context) {
     RE2::Options chosen(RE2::Quiet);
     chosen.set_case_sensitive(!context.parameter<bool>("ignore_case", false));
@@ -32,6 +49,7 @@ class Grep {
   }
 
   RE2 pattern_;
+  Keywords keywords_;
   bool invert_;
   Counter matches_;
 };

@@ -12,8 +12,8 @@ struct WordCount {
   using Key = std::string_view;
   using Value = std::int64_t;
 
-  void map(const Line& line, Emitter<WordCount>& out) {
-    for (const std::string_view word : line.words()) out.emit(word, 1);
+  void map(const Lines& lines, Emitter<WordCount>& out) {
+    for (const std::string_view word : lines.words()) out.emit(word, 1);
   }
 
   static Value combine(Value left, Value right) { return left + right; }

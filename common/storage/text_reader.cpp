@@ -19,6 +19,7 @@
 #include "common/storage/listing.h"
 #include "common/storage/local/paths.h"
 #include "common/storage/range_opener.h"
+#include "common/storage/read_ahead.h"
 #include "common/storage/source.h"
 #include "common/storage/splits.h"
 
@@ -180,7 +181,7 @@ void TextReader::open_range() {
   if (!split_.options) {
     const Codec codec = codec_of_path(path);
     if (codec != Codec::none && !(codec == Codec::gzip && stored->is_unpacked()))
-      stored = decompress({codec, path}, std::move(stored));
+      stored = read_ahead(decompress({codec, path}, std::move(stored)));
     return start_file(std::make_unique<BufferedSource>(std::move(stored)), path);
   }
   if (split_.options->format != ReadOptions::Format::files) return unpack(std::move(stored), path, 0);
@@ -214,8 +215,11 @@ void TextReader::unpack(std::unique_ptr<ByteSource> stored, const std::string& n
        codec = codec_of_content(source->peek(kFirstLookBytes))) {
     if (layers == 0 && is_cut()) return open_cut(codec);
     add_layer();
-    source = std::make_unique<BufferedSource>(
-        decompress({codec, name, rules_.context.max_window_bytes}, std::move(source)));
+    std::unique_ptr<ByteSource> content =
+        decompress({codec, name, rules_.context.max_window_bytes}, std::move(source));
+    // An inner layer shares its source with an archive.
+    source =
+        std::make_unique<BufferedSource>(layers == 1 ? read_ahead(std::move(content)) : std::move(content));
     if (is_empty_tar(name, *source)) return;
   }
   const std::optional<ArchiveFormat> format = archive_format(source->peek(kFirstLookBytes));

@@ -82,7 +82,7 @@ Worker::Worker(rpc::Context& context, const TaskTrackerOptions& options, const P
               [this] { next_advance_.start_within(0); }),
           .shuffle = {.context = context,
                       .disk = context_.disk,
-                      .find_partition = engine::find_partition,
+                      .outputs = std::make_shared<shuffle::OutputReader>(engine::find_partitions),
                       .name = offer_.name,
                       .host = offer_.host,
                       .same_host_shortcut = options.settings.same_host_shortcut,
@@ -91,7 +91,7 @@ Worker::Worker(rpc::Context& context, const TaskTrackerOptions& options, const P
                       .slots = offer_.capacity.slots},
           .on_urgent_progress = listeners_.on_urgent_progress,
           .on_ended = [this] { next_advance_.start_within(0); }},
-      shuffle_server_(context, options.shuffle.own, offer_.shuffle_folder, engine::find_partition,
+      shuffle_server_(context, options.shuffle.own, offer_.shuffle_folder, context_.shuffle.outputs,
                       state::request_handler(scratch_.state_root()), options.shuffle.listener.get()),
       keepers_(options.state, options.name, own.incarnation),
       slots_(context.loop(),
@@ -249,6 +249,7 @@ void Worker::close(JobId job) {
 /// the attempt may have left a process or files behind.
 void Worker::clean_up_job(JobId job) {
   slots_.evict(job);
+  context_.shuffle.outputs->forget(job);
   scratch_.discard(shuffle::job_folder(offer_.shuffle_folder, job));
   const auto is_of_job = [job](const auto& attempt) {
     return attempt && attempt->assignment().launch.task.job == job;

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "common/storage/format/scanners.h"
 #include "tasktracker/engine/bad_records.h"
 
 namespace formic::engine {
@@ -140,18 +141,30 @@ bool MapInput::start_chunk() {
   if (chunk == nullptr) return false;
   const bool follows_on = first_line_number_ > 0 && chunk->origin.serial == origin_.serial;
   origin_ = chunk->origin;
-  first_line_number_ = follows_on ? first_line_number_ + ends_.size() : chunk->starts_file ? 1 : 0;
+  first_line_number_ = follows_on ? first_line_number_ + chunk_lines_ : chunk->starts_file ? 1 : 0;
   batch_ = {.chunk = chunk->text, .file = *origin_.name, .chunk_offset = chunk->offset};
-  detail::find_line_ends(chunk->text, ends_);
-  next_end_ = 0;
   return true;
+}
+
+const detail::LineBatch* MapInput::next_block() {
+  is_in_block_ = false;
+  if (!start_chunk()) return nullptr;
+  line_count_ += chunk_lines_ =
+      storage::fastest_scanner().count_newlines(batch_.chunk.data(), batch_.chunk.size());
+  is_in_block_ = true;
+  return &batch_;
 }
 
 const detail::LineBatch* MapInput::next_batch() {
   if (replay_ != Replay::none)
     return std::exchange(replay_, Replay::given) == Replay::due ? &batch_ : nullptr;
   for (;; ++next_end_, ++line_count_, ++left_out_count_) {
-    if (next_end_ == ends_.size() && !start_chunk()) return nullptr;
+    if (next_end_ == ends_.size()) {
+      if (!start_chunk()) return nullptr;
+      detail::find_line_ends(batch_.chunk, ends_);
+      chunk_lines_ = ends_.size();
+      next_end_ = 0;
+    }
     if (good_lines_ahead() > 0) break;
   }
   watcher_(fraction_);
@@ -188,8 +201,13 @@ void MapInput::replay_record(const std::function<void()>& map) {
 std::string_view MapInput::describe_position(std::span<char> buffer) const {
   if (rows_) return rows_->describe_position(buffer);
   const std::uint32_t* end = current_end();
-  if (end == nullptr) return {};
-  const auto line = static_cast<std::size_t>(end - ends_.data());
+  if (end == nullptr && !is_in_block_) return {};
+  const auto line = is_in_block_ ? 0 : static_cast<std::size_t>(end - ends_.data());
+  const char* const start = buffer.data();
+  if (is_in_block_) {
+    buffer = {fmt::format_to_n(buffer.data(), buffer.size(), "the {} lines from ", chunk_lines_).out,
+              std::to_address(buffer.end())};
+  }
   const std::uint64_t offset = batch_.chunk_offset + (line == 0 ? 0 : ends_[line - 1] + 1);
   const auto written =
       origin_.cut_offset > 0
@@ -200,7 +218,7 @@ std::string_view MapInput::describe_position(std::span<char> buffer) const {
           ? fmt::format_to_n(buffer.data(), buffer.size(), "the line at byte {} of {}", offset, batch_.file)
           : fmt::format_to_n(buffer.data(), buffer.size(), "line {} (byte {}) of {}",
                              first_line_number_ + line, offset, batch_.file);
-  return {buffer.data(), written.out};
+  return {start, written.out};
 }
 
 }  // namespace formic::engine

@@ -66,7 +66,8 @@ class MapInput final : public detail::LineSource {
   [[nodiscard]] bool is_guessed() const { return rows_ && rows_->reader().is_guessed(); }
 
   /// The line that a C++ job is mapping, such as "line 7 (byte 120) of /data/a.txt", written into `buffer`;
-  /// empty between lines. A split that starts inside a file knows no line numbers. Safe in a signal handler.
+  /// or the block of lines; empty between them. A split that starts inside a file knows no line numbers. Safe
+  /// in a signal handler.
   [[nodiscard]] std::string_view describe_position(std::span<char> buffer) const;
 
   /// From now on, a crash or an exit inside `map` prints the position to stderr first.
@@ -74,6 +75,8 @@ class MapInput final : public detail::LineSource {
 
  private:
   const detail::LineBatch* next_batch() override;
+  const detail::LineBatch* next_block() override;
+  [[nodiscard]] bool traces_failures() const override { return bad_ != nullptr || on_failure_; }
   bool skips_failed_record() override { return on_failure_ && on_failure_(); }
   bool start_chunk();
   /// How many lines come before the next bad one, counting from the first that is not in `line_count_`.
@@ -89,6 +92,8 @@ class MapInput final : public detail::LineSource {
   std::string plain_lines_;
   std::vector<std::uint32_t> ends_;  ///< Of the chunk's lines.
   std::size_t next_end_ = 0;
+  std::size_t chunk_lines_ = 0;
+  volatile bool is_in_block_ = false;  ///< A signal handler reads it.
   detail::LineBatch batch_;
   storage::TextOrigin origin_;  ///< Of the batch.
   std::uint64_t line_count_ = 0;

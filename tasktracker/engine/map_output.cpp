@@ -45,12 +45,12 @@ void append(std::string& bytes, const Fields& fields) {
 }
 
 template <class Fields>
-Fields read_before_end(const File& file, std::uint64_t size_bytes, std::uint64_t distance) {
-  Fields fields{};
-  if (distance > size_bytes || file.read_at(size_bytes - distance, {reinterpret_cast<char*>(&fields),
-                                                                    sizeof fields}) != sizeof fields) {
+std::vector<Fields> read_before_end(const File& file, std::uint64_t size_bytes, std::uint64_t distance,
+                                    std::size_t count) {
+  std::vector<Fields> fields(count);
+  const std::span bytes(reinterpret_cast<char*>(fields.data()), count * sizeof(Fields));
+  if (distance > size_bytes || file.read_at(size_bytes - distance, bytes) != bytes.size())
     throw_damaged(file);
-  }
   return fields;
 }
 
@@ -69,25 +69,34 @@ std::string encode_index(std::span<const std::uint64_t> partition_ends) {
   return bytes;
 }
 
-FileRange find_partition(const std::string& path, std::uint32_t partition) {
-  const File file(path, O_RDONLY);
+std::vector<std::uint64_t> find_partitions(const File& file, std::uint32_t first, std::uint32_t most) {
   const std::uint64_t size_bytes = file.size_bytes();
-  const auto footer = read_before_end<Footer>(file, size_bytes, sizeof(Footer));
+  const Footer footer = read_before_end<Footer>(file, size_bytes, sizeof(Footer), 1).front();
   if (footer.magic != kMagic) throw_damaged(file);
   if (footer.version != kMapOutputVersion) {
-    throw Error(fmt::format("map output {} has format version {}, but this Formic reads version {}", path,
-                            footer.version, kMapOutputVersion));
+    throw Error(fmt::format("map output {} has format version {}, but this Formic reads version {}",
+                            file.path(), footer.version, kMapOutputVersion));
   }
-  if (partition >= footer.partitions) {
-    throw Error(fmt::format("map output {} has no partition {}", path, partition));
+  if (first >= footer.partitions)
+    throw Error(fmt::format("map output {} has no partition {}", file.path(), first));
+  const std::uint32_t rest = footer.partitions - first;
+  const std::vector<IndexEntry> entries = read_before_end<IndexEntry>(
+      file, size_bytes, sizeof(Footer) + sizeof(IndexEntry) * rest, std::min(most, rest));
+  std::vector<std::uint64_t> borders{entries.front().offset};
+  for (const IndexEntry& entry : entries) {
+    if (entry.checksum != checksum_of(entry, first + borders.size() - 1, footer.partitions) ||
+        entry.offset != borders.back() || entry.offset > size_bytes ||
+        entry.length > size_bytes - entry.offset)
+      break;
+    borders.push_back(entry.offset + entry.length);
   }
-  const auto entry = read_before_end<IndexEntry>(
-      file, size_bytes, sizeof(Footer) + sizeof(IndexEntry) * (footer.partitions - partition));
-  if (entry.checksum != checksum_of(entry, partition, footer.partitions) || entry.offset > size_bytes ||
-      entry.length > size_bytes - entry.offset) {
-    throw_damaged(file);
-  }
-  return {path, entry.offset, entry.length};
+  if (borders.size() == 1) throw_damaged(file);
+  return borders;
+}
+
+FileRange find_partition(const std::string& path, std::uint32_t partition) {
+  const std::vector<std::uint64_t> borders = find_partitions(File(path, O_RDONLY), partition, 1);
+  return {path, borders[0], borders[1] - borders[0]};
 }
 
 }  // namespace formic::engine

@@ -13,14 +13,6 @@ namespace formic::engine {
 namespace {
 
 constexpr std::uint64_t kOpenRunBytes = 2 * kBlockBytes;
-constexpr std::uint64_t kMaxOpenRuns = 256;
-constexpr std::uint64_t kOwnDescriptors = 16;  // Standard streams, the task's socket, output files and pipes.
-
-/// How many runs one merge may have open. Half of the spare descriptors are left to the job's own code.
-std::size_t most_open_runs(std::uint64_t memory_bytes) {
-  const std::uint64_t spare = std::max<std::uint64_t>(open_files_limit(), kOwnDescriptors) - kOwnDescriptors;
-  return std::clamp<std::uint64_t>(std::min(memory_bytes / kOpenRunBytes, spare / 2), 2, kMaxOpenRuns);
-}
 
 /// Merges sources by a tournament. Each inner node holds the source that lost there, so replacing the winner
 /// costs one comparison a level.
@@ -101,7 +93,8 @@ std::unique_ptr<RecordSource> open_merged(std::span<const StoredRun> runs, std::
   if (runs.size() == 1) return read_run(runs.front(), bytes_read);
   std::vector<std::unique_ptr<RecordSource>> sources;
   sources.reserve(runs.size());
-  for (const StoredRun& run : runs) sources.push_back(read_run(run, bytes_read));
+  const auto files = std::make_shared<RunFiles>();
+  for (const StoredRun& run : runs) sources.push_back(read_run(run, bytes_read, files));
   return std::make_unique<LoserTree>(std::move(sources));
 }
 
@@ -120,7 +113,7 @@ std::vector<StoredRun> runs_of_edge(const RunTask& order, std::size_t edge) {
 MergedRuns::MergedRuns(Attempt& attempt, std::vector<StoredRun> runs, std::uint64_t memory_bytes)
     : attempt_(attempt) {
   std::erase_if(runs, [](const StoredRun& run) { return run.range.length == 0; });
-  const std::size_t fan_in = most_open_runs(memory_bytes);
+  const std::size_t fan_in = std::max<std::uint64_t>(memory_bytes / kOpenRunBytes, 2);
   while (runs.size() > fan_in) {
     // Merging only neighbours keeps equal keys in order, and merging no more than needed saves writing.
     std::vector<StoredRun> fewer;

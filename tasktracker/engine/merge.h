@@ -11,7 +11,7 @@
 namespace formic::engine {
 
 /// Merges sorted runs into one stream in key order; among equal keys, an earlier run's records come first. If
-/// there are more runs than `memory_bytes` or the limit on open files can hold open, the constructor merges
+/// there are more runs than `memory_bytes` can hold open, the constructor merges
 /// some into spill files.
 class MergedRuns : public RecordSource {
  public:

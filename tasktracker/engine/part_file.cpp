@@ -19,6 +19,16 @@ PartFormat as_ordered(PartFormat format, const RunTask& order) {
   return format;
 }
 
+/// Whether the stage's input, with the job's input and output, would about fill this host's memory. The
+/// output would then push the unread part of the shuffle out of the page cache.
+bool outgrows_cache(const RunTask& order) {
+  std::uint64_t input_bytes = order.split.size_bytes();
+  for (const FileRange& segment : order.segments) input_bytes += segment.length;
+  if (input_bytes < kWriteBackBytes) return false;
+  const auto memory_bytes = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  return input_bytes * (order.segments.empty() ? order.maps : order.reducers) > memory_bytes / 4;
+}
+
 std::string with_a_wrong_letter(std::string_view bytes, std::uint64_t seed) {
   std::string text(bytes);
   const auto letter = std::find_if(text.begin() + static_cast<std::ptrdiff_t>(seed / 2 % text.size()),
@@ -34,7 +44,8 @@ PartFile::PartFile(Attempt& attempt, PartFormat format, std::string subfolder, s
       format_(as_ordered(format, attempt.order())),
       subfolder_(std::move(subfolder)),
       suffix_(std::move(suffix)),
-      compressor_(storage::make_compressor(format_.codec)) {
+      compressor_(storage::make_compressor(format_.codec)),
+      outgrows_cache_(outgrows_cache(attempt.order())) {
   if (attempt.order().keeps_text) kept_.emplace(attempt.order().output_path);
 }
 
@@ -69,6 +80,13 @@ void PartFile::store(std::string_view compressed) {
   ::sync_file_range(file().fd(), static_cast<off_t>(started_bytes_), static_cast<off_t>(length),
                     SYNC_FILE_RANGE_WRITE);
   started_bytes_ += length;
+  release_cache();
+}
+
+/// Only pages that have reached the disk go.
+void PartFile::release_cache() {
+  if (outgrows_cache_ && !attempt_.output().is_uploaded())
+    ::posix_fadvise(file().fd(), 0, static_cast<off_t>(started_bytes_), POSIX_FADV_DONTNEED);
 }
 
 void PartFile::finish() {
@@ -79,6 +97,7 @@ void PartFile::finish() {
     kept_->finish();
   } else {
     if (!attempt_.output().is_uploaded()) file().sync();
+    release_cache();
     // Some filesystems report a failed write only on a close, of any descriptor.
     if (::close(::dup(file().fd())) != 0) throw_errno("close", file().path());
     attempt_.set_files({{name(), written_bytes_}});

@@ -39,12 +39,14 @@ class PartFile {
   /// Creates the file at the first call.
   File& file();
   void store(std::string_view compressed);
+  void release_cache();
 
   Attempt& attempt_;
   PartFormat format_;
   std::string subfolder_;
   std::string suffix_;
   std::unique_ptr<storage::Compressor> compressor_;
+  bool outgrows_cache_;
   std::optional<File> file_;
   std::optional<KeptTextWriter> kept_;
   Hash hash_;

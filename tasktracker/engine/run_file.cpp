@@ -21,6 +21,9 @@ constexpr std::size_t kSizesBytes = 10;  // Two lengths of up to five bytes.
 constexpr std::size_t kSmallestCompressedBlock = 512;
 constexpr std::uint32_t kLongestSkipBlocks = 256;
 constexpr int kLz4Acceleration = 4;
+constexpr std::size_t kBatchRecords = 128;
+constexpr std::size_t kSmallRunBytes = 16 * kKiB;
+constexpr std::uint64_t kOwnDescriptors = 16;  // Standard streams, the task's socket, output files and pipes.
 
 /// The records follow, as an LZ4 block if `stored_bytes` is less than `record_bytes`.
 struct BlockHeader {
@@ -113,7 +116,11 @@ class BlockBuffer {
 
 class RunReader final : public RecordSource {
  public:
-  RunReader(StoredRun run, std::uint64_t& bytes_read) : run_(std::move(run)), bytes_read_(bytes_read) {}
+  RunReader(StoredRun run, std::uint64_t& bytes_read, std::shared_ptr<RunFiles> files)
+      : run_(std::move(run)),
+        bytes_read_(bytes_read),
+        files_(std::move(files)),
+        batch_(std::clamp<std::uint64_t>(run_.range.length / sizeof(Record), 4, kBatchRecords)) {}
 
   std::span<const Record> next_batch() override {
     try {
@@ -130,12 +137,13 @@ class RunReader final : public RecordSource {
     const char* next = next_;
     const char* const end = end_;
     std::size_t count = 0;
-    for (; count < batch_.size() && next < end; ++count) {
+    const std::span<Record> batch = batch_;
+    for (; count < batch.size() && next < end; ++count) {
       const std::size_t key_bytes = get_size(next);
       const std::size_t value_bytes = get_size(next);
       if (static_cast<std::ptrdiff_t>(key_bytes + value_bytes) > end - next) [[unlikely]]
         throw_overrun();
-      batch_[count] = {{next, key_bytes}, {next + key_bytes, value_bytes}};
+      batch[count] = {{next, key_bytes}, {next + key_bytes, value_bytes}};
       next += key_bytes + value_bytes;
     }
     next_ = next;
@@ -143,10 +151,7 @@ class RunReader final : public RecordSource {
   }
 
   void load_block() {
-    if (!file_) {
-      file_.emplace(run_.range.path, O_RDONLY);
-      read(0, reinterpret_cast<char*>(&header_), sizeof header_);
-    }
+    if (offset_ == 0) open();
     const BlockHeader header = header_;
     const std::uint64_t end = offset_ + sizeof header + header.stored_bytes;
     if (!has_possible_sizes(header) || end > run_.range.length) throw_damaged();
@@ -169,8 +174,27 @@ class RunReader final : public RecordSource {
     offset_ = end;
   }
 
+  void open() {
+    if (run_.range.length <= kSmallRunBytes) {
+      std::string whole(run_.range.length, '\0');
+      file_ = files_ ? files_->keep_open(run_.range.path) : nullptr;
+      read(0, whole.data(), whole.size());
+      small_run_ = std::move(whole);
+    } else {
+      file_ = files_ ? files_->keep_open(run_.range.path)
+                     : std::make_shared<const File>(run_.range.path, O_RDONLY);
+    }
+    read(0, reinterpret_cast<char*>(&header_), sizeof header_);
+  }
+
   void read(std::uint64_t offset, char* bytes, std::size_t count) const {
-    if (file_->read_at(run_.range.offset + offset, {bytes, count}) != count) throw_damaged();
+    const auto read_from = [&](const File& file) {
+      return file.read_at(run_.range.offset + offset, {bytes, count});
+    };
+    const std::size_t got = !small_run_.empty() ? small_run_.copy(bytes, count, offset)
+                            : file_             ? read_from(*file_)
+                                                : read_from(File(run_.range.path, O_RDONLY));
+    if (got != count) throw_damaged();
   }
 
   [[noreturn]] void throw_damaged() const {
@@ -185,14 +209,16 @@ class RunReader final : public RecordSource {
 
   StoredRun run_;
   std::uint64_t& bytes_read_;
-  std::optional<File> file_;
+  std::shared_ptr<RunFiles> files_;
+  std::shared_ptr<const File> file_;
+  std::string small_run_;     ///< All of the run, if one read took it.
   std::uint64_t offset_ = 0;  ///< Of the next block, within the run.
   BlockHeader header_{};      ///< Of that block.
   BlockBuffer stored_;
   BlockBuffer unpacked_;
   const char* next_ = nullptr;
   const char* end_ = nullptr;
-  std::array<Record, 128> batch_;
+  std::vector<Record> batch_;
 };
 
 }  // namespace
@@ -306,8 +332,20 @@ std::uint64_t RunWriter::finish(std::string_view trailer) {
   return flushed_bytes_ + trailer.size();
 }
 
-std::unique_ptr<RecordSource> read_run(const StoredRun& run, std::uint64_t& bytes_read) {
-  return std::make_unique<RunReader>(run, bytes_read);
+// A join and its rereading make four merges, and half of the spare descriptors are left to the job's own
+// code.
+RunFiles::RunFiles()
+    : most_open_((std::max<std::uint64_t>(open_files_limit(), kOwnDescriptors) - kOwnDescriptors) / 8) {}
+
+std::shared_ptr<const File> RunFiles::keep_open(const std::string& path) {
+  if (const auto found = open_.find(path); found != open_.end()) return found->second;
+  if (open_.size() == most_open_) return nullptr;
+  return open_.emplace(path, std::make_shared<const File>(path, O_RDONLY)).first->second;
+}
+
+std::unique_ptr<RecordSource> read_run(StoredRun run, std::uint64_t& bytes_read,
+                                       std::shared_ptr<RunFiles> files) {
+  return std::make_unique<RunReader>(std::move(run), bytes_read, std::move(files));
 }
 
 }  // namespace formic::engine

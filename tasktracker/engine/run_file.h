@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "common/base/error.h"
@@ -83,8 +84,22 @@ struct StoredRun {
   std::optional<std::uint32_t> segment;  ///< Set for a reducer's input, whose faults throw DamagedSegment.
 };
 
+/// Opens the files of runs that are read together. Runs of one file share a descriptor. Beyond a share of the
+/// limit on open files, a file is opened for each read.
+class RunFiles {
+ public:
+  RunFiles();
+  /// Null if there are enough open.
+  std::shared_ptr<const File> keep_open(const std::string& path);
+
+ private:
+  std::size_t most_open_;
+  std::unordered_map<std::string, std::shared_ptr<const File>> open_;
+};
+
 /// Reads a run, verifying each block. The keys are padded for padded_key_prefix. The stored size of each
 /// block read is added to `bytes_read`.
-std::unique_ptr<RecordSource> read_run(const StoredRun& run, std::uint64_t& bytes_read);
+std::unique_ptr<RecordSource> read_run(StoredRun run, std::uint64_t& bytes_read,
+                                       std::shared_ptr<RunFiles> files = nullptr);
 
 }  // namespace formic::engine

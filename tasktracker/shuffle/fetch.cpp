@@ -28,8 +28,9 @@ constexpr std::size_t kCredits = 4;
 
 struct Segment {
   std::uint32_t task_index = 0;
-  AttemptId maker = 0;
-  FileRange range;
+  Piece piece;
+  const std::string* folder =
+      nullptr;  ///< Of the output, if that is read in place. Otherwise the offset is the copy's.
 };
 
 /// The file that receives what comes over sockets. Writes in flight share it, so a temporary file is removed
@@ -118,7 +119,7 @@ class Client {
 /// The fetch from one source. Its pieces lie end to end in the CopyFile, in the order that they are read.
 struct SourceFetch {
   const BlockSource& source;
-  std::unique_ptr<Client> client;  ///< Null if the files are used in place.
+  std::unique_ptr<Client> client;  ///< Null if the files can be read on this host.
   std::size_t asked_outputs = 0;   ///< How many of the source's outputs it was asked to locate.
   std::deque<Piece> unread;        ///< Located, and not yet asked for.
   std::uint64_t copy_offset = 0;   ///< Where the first of `unread` goes in the copy.
@@ -264,20 +265,27 @@ class Fetch::State : public std::enable_shared_from_this<State> {
     if (fetch.client) {
       return fetch.client->send(std::move(request), [this, &fetch](const Message& reply, std::string_view) {
         on_located(fetch, reply.pieces);
+        return_credit(fetch);
       });
     }
     const auto located = std::make_shared<Message>(std::move(request));
-    run_on_disk(
-        worker_.disk, weak_from_this(),
-        [located, folder = fetch.source.shuffle_folder, find = worker_.find_partition] {
-          locate(folder, find, *located);
+    use_disk(
+        fetch,
+        [located, folder = fetch.source.shuffle_folder, reader = worker_.outputs] {
+          reader->locate(folder, *located);
         },
-        [this, &fetch, located](const std::string& error) {
-          if (!on_done_) return;
-          if (error.empty()) return on_located(fetch, located->pieces);
-          give_up(Ending::failed, error);
-          return_credit(fetch);
-        });
+        [this, &fetch, located] { on_located(fetch, located->pieces); });
+  }
+
+  /// Runs `work` on a disk thread and, if that succeeds, `then` on the loop. Returns a credit in either case.
+  void use_disk(SourceFetch& fetch, rpc::Callback work, rpc::Callback then = nullptr) {
+    run_on_disk(worker_.disk, weak_from_this(), std::move(work),
+                [this, &fetch, then = std::move(then)](const std::string& error) {
+                  if (!on_done_) return;
+                  if (!error.empty()) give_up(Ending::failed, error);
+                  if (error.empty() && then) then();
+                  return_credit(fetch);
+                });
   }
 
   void on_located(SourceFetch& fetch, const std::vector<Piece>& pieces) {
@@ -285,19 +293,21 @@ class Fetch::State : public std::enable_shared_from_this<State> {
     fetch.unread.clear();
     fetch.copy_offset = copy_bytes_;
     std::size_t position = fetch.asked_outputs - pieces.size();
+    // Small pieces are gathered from their windows into the copy, so that the task opens one file for them
+    // all.
+    const bool gathers = pieces.size() >= OutputReader::kManyOutputs;
     for (const Piece& piece : pieces) {
       const std::uint32_t task_index = fetch.source.task_indexes[position++];
       if (piece.length == kDamaged) continue;
-      FileRange range{copy_->path, copy_bytes_, piece.length};
-      if (!fetch.client) {
-        range = {output_file(fetch.source.shuffle_folder, piece.output), piece.offset, piece.length};
-      } else if (piece.length > 0) {
-        fetch.unread.push_back(piece);
-        copy_bytes_ += piece.length;
+      Segment& segment = segments_.emplace_back(Segment{task_index, piece});
+      if (!fetch.client && (!gathers || piece.length > OutputReader::kWindowBytes)) {
+        segment.folder = &fetch.source.shuffle_folder;
+        continue;
       }
-      segments_.push_back({task_index, piece.output.attempt, std::move(range)});
+      segment.piece.offset = copy_bytes_;
+      copy_bytes_ += piece.length;
+      if (piece.length > 0) fetch.unread.push_back(piece);
     }
-    return_credit(fetch);
   }
 
   void ask_to_read(SourceFetch& fetch) {
@@ -305,6 +315,7 @@ class Fetch::State : public std::enable_shared_from_this<State> {
     const std::uint64_t offset = fetch.copy_offset;
     for (const Piece& piece : request.pieces) fetch.copy_offset += piece.length;
     ++fetch.spent_credits;
+    if (!fetch.client) return gather(fetch, offset, std::move(request.pieces));
     fetch.client->send(std::move(request), [=, this, &fetch](const Message& reply, std::string_view bytes) {
       note_damage(fetch.source, reply.pieces);
       store(fetch, offset, bytes);
@@ -314,14 +325,18 @@ class Fetch::State : public std::enable_shared_from_this<State> {
   void store(SourceFetch& fetch, std::uint64_t offset, std::string_view bytes) {
     result_.transfer_bytes += bytes.size();
     fetch.fetched_bytes += bytes.size();
-    run_on_disk(
-        worker_.disk, weak_from_this(),
-        [copy = copy_, offset, owned = std::string(bytes)] { write_at(copy->path, offset, owned); },
-        [this, &fetch](const std::string& error) {
-          if (!on_done_) return;
-          if (!error.empty()) give_up(Ending::failed, error);
-          return_credit(fetch);
-        });
+    use_disk(fetch,
+             [copy = copy_, offset, owned = std::string(bytes)] { write_at(copy->path, offset, owned); });
+  }
+
+  void gather(SourceFetch& fetch, std::uint64_t offset, std::vector<Piece> wanted) {
+    const auto pieces = std::make_shared<std::vector<Piece>>(std::move(wanted));
+    use_disk(
+        fetch,
+        [pieces, offset, copy = copy_, folder = fetch.source.shuffle_folder, reader = worker_.outputs] {
+          write_at(copy->path, offset, reader->read(folder, *pieces));
+        },
+        [this, &fetch, pieces] { note_damage(fetch.source, *pieces); });
   }
 
   void return_credit(SourceFetch& fetch) {
@@ -377,9 +392,10 @@ class Fetch::State : public std::enable_shared_from_this<State> {
                               result_.bad_sources.end());
     if (result_.ending == Ending::succeeded) {
       std::ranges::sort(segments_, {}, &Segment::task_index);
-      for (Segment& segment : segments_) {
-        result_.segments.push_back(std::move(segment.range));
-        result_.makers.push_back(segment.maker);
+      for (const auto& [task_index, piece, folder] : segments_) {
+        result_.segments.push_back({folder == nullptr ? copy_->path : output_file(*folder, piece.output),
+                                    piece.offset, piece.length});
+        result_.makers.push_back(piece.output.attempt);
       }
     }
     std::exchange(on_done_, nullptr)(std::move(result_));

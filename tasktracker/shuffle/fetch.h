@@ -9,7 +9,7 @@
 #include "common/model/worker_messages.h"
 #include "common/rpc/background.h"
 #include "common/rpc/socket.h"
-#include "tasktracker/shuffle/folder.h"
+#include "tasktracker/shuffle/output_reader.h"
 
 // The client side of the shuffle: fetching one partition of many tasks' outputs, and copying a whole output.
 namespace formic::shuffle {
@@ -29,7 +29,7 @@ struct TcpAccess {
 struct LocalWorker {
   rpc::Context& context;
   rpc::Background& disk;  ///< The threads that read and write files.
-  FindPartition find_partition;
+  std::shared_ptr<OutputReader> outputs;
   std::string name;
   std::string host;
   /// Whether the files of other workers on this host are read in place. The worker's own files always are.
@@ -59,8 +59,9 @@ class Fetch {
  public:
   using Sources = std::shared_ptr<const std::vector<BlockSource>>;
 
-  /// What comes over a socket goes into the one file `copy_path`, which no other Fetch may use while the
-  /// segments are needed. `on_done` is called once, from the loop, and may destroy the Fetch.
+  /// What comes over a socket, and the small pieces of a source with many outputs, go into the one file
+  /// `copy_path`, which no other Fetch may use while the segments are needed. `on_done` is called once, from
+  /// the loop, and may destroy the Fetch.
   Fetch(const LocalWorker& worker, Sources sources, std::uint32_t partition, std::string copy_path,
         std::function<void(Fetched)> on_done);
   Fetch(const Fetch&) = delete;

@@ -12,10 +12,6 @@
 // Paths are made from numbers alone, so nothing that a peer says can lead out of the folder.
 namespace formic::shuffle {
 
-/// Where a partition lies in an output file. Throws Error if the file is missing or damaged. Called from
-/// several threads.
-using FindPartition = std::function<FileRange(const std::string& path, std::uint32_t partition)>;
-
 /// Makes the folder and those above it, for the owner alone. Throws Error.
 void make_folders(const std::string& path);
 /// Makes the folder and those above it as a process with `umask` would, whatever this process's umask is.

@@ -1,9 +1,6 @@
 #include "tasktracker/shuffle/protocol.h"
 
-#include <fcntl.h>
-
 #include "common/base/error.h"
-#include "common/base/file.h"
 #include "common/wire/convert.h"
 #include "shuffle.capnp.h"
 
@@ -27,12 +24,6 @@ bool is_within_limits(const Message& message) {
   return true;
 }
 
-FileRange find_range(const std::string& path, const FindPartition& find_partition, std::uint32_t partition) {
-  if (partition != kWholeFile) return find_partition(path, partition);
-  find_partition(path, 0);  // Throws if the file is cut short, or is no map output.
-  return {path, 0, File(path, O_RDONLY).size_bytes()};
-}
-
 }  // namespace
 
 std::string pack(const Message& message) {
@@ -45,20 +36,6 @@ std::optional<Message> unpack(std::string_view frame) try {
   return message;
 } catch (const Error&) {
   return std::nullopt;
-}
-
-void locate(const std::string& folder, const FindPartition& find_partition, Message& request) {
-  for (Piece& piece : request.pieces) {
-    try {
-      const FileRange range =
-          find_range(output_file(folder, piece.output), find_partition, request.partition);
-      piece.offset = range.offset;
-      piece.length = range.length;
-    } catch (const Error& error) {
-      if (explain_shortage(error.what())) throw;
-      piece.length = kDamaged;
-    }
-  }
 }
 
 }  // namespace formic::shuffle

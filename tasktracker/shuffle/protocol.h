@@ -58,8 +58,4 @@ std::string pack(const Message& message);
 /// Empty if the frame is malformed, of another version, or beyond the limits.
 std::optional<Message> unpack(std::string_view frame);
 
-/// Fills in the pieces of a locate request from the files in `folder`. Throws Error if descriptors or memory
-/// run short.
-void locate(const std::string& folder, const FindPartition& find_partition, Message& request);
-
 }  // namespace formic::shuffle

@@ -1,9 +1,6 @@
 #include "tasktracker/shuffle/server.h"
 
-#include <fcntl.h>
-
 #include "common/base/error.h"
-#include "common/base/file.h"
 #include "tasktracker/shuffle/protocol.h"
 
 namespace formic::shuffle {
@@ -13,35 +10,13 @@ namespace {
 constexpr std::size_t kMaxUnanswered = 256;
 constexpr unsigned kReaderThreads = 2;
 
-bool read_piece(const std::string& folder, const Piece& piece, std::span<char> buffer) {
-  try {
-    return File(output_file(folder, piece.output), O_RDONLY).read_at(piece.offset, buffer) == buffer.size();
-  } catch (const Error& error) {
-    if (explain_shortage(error.what())) throw;
-    return false;
-  }
-}
-
-std::string read_pieces(const std::string& folder, std::vector<Piece>& pieces) {
-  std::string bytes;
-  for (Piece& piece : pieces) {
-    if (piece.length == kDamaged) continue;
-    const std::size_t start = bytes.size();
-    bytes.resize(start + piece.length);
-    if (!read_piece(folder, piece, std::span(bytes).subspan(start))) {
-      bytes.resize(start);
-      piece.length = kDamaged;
-    }
-  }
-  return bytes;
-}
-
 }  // namespace
 
-Server::Server(rpc::Context& context, const rpc::Route& own, std::string folder, FindPartition find_partition,
-               RequestHandler other_protocol, const rpc::Listener* listener)
+Server::Server(rpc::Context& context, const rpc::Route& own, std::string folder,
+               std::shared_ptr<OutputReader> outputs, RequestHandler other_protocol,
+               const rpc::Listener* listener)
     : folder_(std::move(folder)),
-      find_partition_(std::move(find_partition)),
+      outputs_(std::move(outputs)),
       other_protocol_(std::move(other_protocol)),
       readers_(context.loop(), kReaderThreads) {
   const auto take = [this](const std::string& peer, rpc::Frames frames) { on_request(peer, frames); };
@@ -78,8 +53,8 @@ std::optional<ReplyFrames> Server::answer(std::string_view frame) const {
   if (!message) return std::nullopt;
   std::string bytes;
   try {
-    if (message->kind == Kind::locate) locate(folder_, find_partition_, *message);
-    if (message->kind == Kind::read) bytes = read_pieces(folder_, message->pieces);
+    if (message->kind == Kind::locate) outputs_->locate(folder_, *message);
+    if (message->kind == Kind::read) bytes = outputs_->read(folder_, message->pieces);
   } catch (const Error& error) {
     message->pieces.clear();
     message->shortage = explain_shortage(error.what()).value_or(error.what());

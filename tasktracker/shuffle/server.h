@@ -8,7 +8,7 @@
 
 #include "common/rpc/background.h"
 #include "common/rpc/socket.h"
-#include "tasktracker/shuffle/folder.h"
+#include "tasktracker/shuffle/output_reader.h"
 
 namespace formic::shuffle {
 
@@ -27,8 +27,9 @@ class Server {
  public:
   /// For an endpoint on TCP, `own` has the server's secret key, and `listener` must outlive the server.
   /// `other_protocol` may be null.
-  Server(rpc::Context& context, const rpc::Route& own, std::string folder, FindPartition find_partition,
-         RequestHandler other_protocol, const rpc::Listener* listener = nullptr);
+  Server(rpc::Context& context, const rpc::Route& own, std::string folder,
+         std::shared_ptr<OutputReader> outputs, RequestHandler other_protocol,
+         const rpc::Listener* listener = nullptr);
 
   /// On TCP the server answers only these public keys. Before the first call it answers none.
   void admit(const std::vector<std::string>& keys);
@@ -38,7 +39,7 @@ class Server {
   [[nodiscard]] std::optional<ReplyFrames> answer(std::string_view frame) const;
 
   std::string folder_;
-  FindPartition find_partition_;
+  std::shared_ptr<OutputReader> outputs_;
   RequestHandler other_protocol_;
   std::size_t unanswered_ = 0;
   std::set<std::string> admitted_;

@@ -8,6 +8,7 @@
 #include "tasktracker/engine/key_prefix.h"
 #include "tasktracker/engine/map_output.h"
 #include "tasktracker/engine/run_file.h"
+#include "tasktracker/shuffle/output_reader.h"
 #include "tasktracker/shuffle/protocol.h"
 #include "tasktracker/state/state_protocol.h"
 #include "tests/fuzz/target.h"
@@ -113,7 +114,7 @@ bool read_batch(std::string_view frame, const test::TempFolder& scratch) {
     require(total_bytes <= shuffle::kMaxReadBytes, "a read is within its limit");
     return true;
   }
-  shuffle::locate(scratch.path(), engine::find_partition, *batch);
+  shuffle::OutputReader(engine::find_partitions).locate(scratch.path(), *batch);
   for (const shuffle::Piece& piece : batch->pieces) {
     const bool is_held =
         piece.output == kHeld && (batch->partition < 3 || batch->partition == shuffle::kWholeFile);

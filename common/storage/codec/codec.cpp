@@ -2,6 +2,7 @@
 
 #include <bzlib.h>
 #include <fmt/format.h>
+#include <isa-l/igzip_lib.h>
 #include <lz4frame.h>
 #include <lzma.h>
 #define ZLIB_CONST
@@ -24,29 +25,52 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// Reads both gzip and deflate.
+/// Reads both gzip and deflate. ISA-L takes over after a gzip header, since it is three times as fast. It
+/// gets no header, which it misreads if that comes in pieces, and no deflate stream, past whose end it reads.
 class ZlibDecompressor final : public Decompressor {
  public:
   ZlibDecompressor() {
     constexpr int kGzipOrZlibHeader = 32;
     if (inflateInit2(&stream_, MAX_WBITS + kGzipOrZlibHeader) != Z_OK) throw std::bad_alloc();
+    inflateGetHeader(&stream_, &header_);
   }
   ~ZlibDecompressor() override { inflateEnd(&stream_); }
 
   Step run(std::span<const char>& in, std::span<char>& out) override {
+    if (body_) return run_on_body(in, out);
     stream_.next_in = reinterpret_cast<const Bytef*>(in.data());
     stream_.avail_in = static_cast<uInt>(in.size());
     stream_.next_out = reinterpret_cast<Bytef*>(out.data());
     stream_.avail_out = static_cast<uInt>(out.size());
-    const int code = inflate(&stream_, Z_NO_FLUSH);
+    const int code =
+        inflate(&stream_, header_.done == 0 ? Z_BLOCK : Z_NO_FLUSH);  // Z_BLOCK stops after a header.
     in = in.last(stream_.avail_in);
     out = out.last(stream_.avail_out);
     if (code == Z_STREAM_END) return Step::member_ended;
-    return code == Z_OK || code == Z_BUF_ERROR ? Step::more : Step::damaged;
+    if (code != Z_OK && code != Z_BUF_ERROR) return Step::damaged;
+    if (header_.done == 1) {
+      body_ = std::make_unique_for_overwrite<inflate_state>();
+      isal_inflate_init(body_.get());
+      body_->crc_flag = ISAL_GZIP_NO_HDR_VER;
+    }
+    return Step::more;
   }
 
  private:
+  Step run_on_body(std::span<const char>& in, std::span<char>& out) {
+    body_->next_in = reinterpret_cast<std::uint8_t*>(const_cast<char*>(in.data()));
+    body_->avail_in = static_cast<std::uint32_t>(in.size());
+    body_->next_out = reinterpret_cast<std::uint8_t*>(out.data());
+    body_->avail_out = static_cast<std::uint32_t>(out.size());
+    if (isal_inflate(body_.get()) != ISAL_DECOMP_OK) return Step::damaged;
+    in = in.last(body_->avail_in);
+    out = out.last(body_->avail_out);
+    return body_->block_state == ISAL_BLOCK_FINISH ? Step::member_ended : Step::more;
+  }
+
   z_stream stream_{};
+  gz_header header_{};  ///< Its `done` turns 1 after a gzip header, and -1 after another.
+  std::unique_ptr<inflate_state> body_;
 };
 
 class Bzip2Decompressor final : public Decompressor {

@@ -1,7 +1,7 @@
 #include "common/storage/format/scanners.h"
 
 // Highway compiles this file once for each instruction set, by including it again.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3 | HWY_AVX3_DL)
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
 #define HWY_DISABLE_PCLMUL_AES
 #define HWY_DISABLE_F16C
 #undef HWY_TARGET_INCLUDE
@@ -70,6 +70,50 @@ std::size_t list_csv_marks(const char* text, std::size_t start, std::size_t stop
   return list<8>(text, start, stop, marks, separator, '"', '\n', '\r');
 }
 
+std::size_t count_newlines(const char* text, std::size_t size) {
+  std::size_t count = 0;
+  std::size_t block = 0;
+  for (; block + kScanBlockBytes <= size; block += kScanBlockBytes)
+    count += hwy::PopCount(match</*kSpaces=*/false>(text + block, '\n'));
+  if (block == size) return count;
+  return count +
+         hwy::PopCount(match</*kSpaces=*/false>(text + block, '\n') << (block + kScanBlockBytes - size));
+}
+
+KeywordCandidates find_candidates(const char* text, std::size_t start, std::size_t stop,
+                                  const KeywordFilter& filter) {
+  const hn::CappedTag<std::uint8_t, kScanBlockBytes> tag;
+  const auto groups_at = [&](const char* place, const KeywordFilter::Probe& probe) HWY_ATTR {
+    const auto bytes = hn::LoadU(tag, reinterpret_cast<const std::uint8_t*>(place) + probe.offset);
+#if HWY_TARGET == HWY_SCALAR
+    return hn::Set(tag,
+                   probe.by_low_half[hn::GetLane(bytes) & 0xF] & probe.by_high_half[hn::GetLane(bytes) >> 4]);
+#else
+    return hn::And(
+        hn::TableLookupBytes(hn::LoadDup128(tag, probe.by_low_half.data()),
+                             hn::And(bytes, hn::Set(tag, 0xF))),
+        hn::TableLookupBytes(hn::LoadDup128(tag, probe.by_high_half.data()), hn::ShiftRight<4>(bytes)));
+#endif
+  };
+  const KeywordFilter held = filter;  // A copy, which the compiler may keep in registers.
+  for (; start < stop; start += kScanBlockBytes) {
+    std::uint64_t places = 0;
+    HWY_UNROLL(4)
+    for (std::size_t lane = 0; lane < kScanBlockBytes; lane += hn::Lanes(tag)) {
+      const char* const place = text + start + lane;
+      const auto groups = hn::And(hn::And(groups_at(place, held.probes[0]), groups_at(place, held.probes[1])),
+                                  groups_at(place, held.probes[2]));
+      std::uint64_t bits = 0;
+      hn::StoreMaskBits(tag, hn::Not(hn::Eq(groups, hn::Zero(tag))), reinterpret_cast<std::uint8_t*>(&bits));
+      places |= bits << lane;
+    }
+    if (places != 0) return {start, places};
+  }
+  return {start, 0};
+}
+
+constexpr Scanner kScanner{match_spaces, list_newlines, list_csv_marks, count_newlines, find_candidates};
+
 }  // namespace formic::storage::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -80,18 +124,22 @@ namespace formic::storage {
 // starts. So the choice is made here, and only its headers are used.
 std::vector<Scanner> supported_scanners() {
   std::vector<Scanner> scanners;
-#if HWY_TARGETS & HWY_AVX2
+#if HWY_ARCH_X86
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma")) {
-    scanners.push_back({N_AVX2::match_spaces, N_AVX2::list_newlines, N_AVX2::list_csv_marks});
-  }
+#endif
+#if HWY_TARGETS & HWY_AVX3
+  // The processors before VBMI2 lower their clock for 512-bit vectors.
+  if (__builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vl"))
+    scanners.push_back(N_AVX3::kScanner);
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("fma"))
+    scanners.push_back(N_AVX2::kScanner);
 #endif
 #if HWY_TARGETS & HWY_SSE4
-  if (__builtin_cpu_supports("sse4.2"))
-    scanners.push_back({N_SSE4::match_spaces, N_SSE4::list_newlines, N_SSE4::list_csv_marks});
+  if (__builtin_cpu_supports("sse4.2")) scanners.push_back(N_SSE4::kScanner);
 #endif
-  scanners.push_back({HWY_STATIC_DISPATCH(match_spaces), HWY_STATIC_DISPATCH(list_newlines),
-                      HWY_STATIC_DISPATCH(list_csv_marks)});
+  scanners.push_back(HWY_STATIC_DISPATCH(kScanner));
   return scanners;
 }
 

@@ -20,6 +20,7 @@
 #include <formic/detail/loops.h>
 #include <formic/emitter.h>
 #include <formic/line.h>
+#include <formic/lines.h>
 #include <formic/output.h>
 #include <formic/pipeline.h>
 #include <formic/row.h>

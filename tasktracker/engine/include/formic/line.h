@@ -8,6 +8,8 @@
 
 namespace formic {
 
+class Lines;
+
 /// The runs of bytes between ASCII white space, for a range-for loop.
 class Words {
  public:
@@ -72,6 +74,7 @@ class Words {
 
  private:
   friend class Line;
+  friend Lines;
   Words(std::string_view text, std::size_t padding_bytes) : text_(text), padding_bytes_(padding_bytes) {}
 
   std::string_view text_;
@@ -190,6 +193,7 @@ class Line {
 
  private:
   friend detail::LineSource;
+  friend Lines;
   Line(std::string_view bytes, const detail::LineBatch& batch) : bytes_(bytes), batch_(&batch) {}
 
   std::string_view bytes_;

@@ -27,9 +27,13 @@ constexpr JobId kJob = 7;
 constexpr std::uint32_t kPartition = 1;
 
 /// In these tests an output file has two partitions, its halves.
-FileRange find_half(const std::string& path, std::uint32_t partition) {
-  const std::uint64_t half_bytes = File(path, O_RDONLY).size_bytes() / 2;
-  return {path, partition * half_bytes, half_bytes};
+std::vector<std::uint64_t> find_half(const File& file, std::uint32_t first, std::uint32_t /*most*/) {
+  const std::uint64_t half_bytes = file.size_bytes() / 2;
+  return {first * half_bytes, (first + 1) * half_bytes};
+}
+
+std::shared_ptr<OutputReader> reader_with(FindPartitions find = find_half) {
+  return std::make_shared<OutputReader>(std::move(find));
 }
 
 std::string noise(Random& random, std::uint64_t size_bytes) {
@@ -47,9 +51,9 @@ struct Rig {
     }
   }
 
-  void serve(std::size_t worker, FindPartition find = find_half) {
+  void serve(std::size_t worker, std::shared_ptr<OutputReader> reader = reader_with()) {
     servers.emplace_back(context, sources[worker].shuffle_endpoint, sources[worker].shuffle_folder,
-                         std::move(find), nullptr);
+                         std::move(reader), nullptr);
   }
 
   /// It admits the fetching worker's key.
@@ -62,7 +66,7 @@ struct Rig {
             .text();
     local.tcp = {std::string(rpc::kKeyDigits, 'a'), "127.0.0.1"};
     servers
-        .emplace_back(context, rpc::Route(source.shuffle_endpoint, key), source.shuffle_folder, find_half,
+        .emplace_back(context, rpc::Route(source.shuffle_endpoint, key), source.shuffle_folder, reader_with(),
                       nullptr, &listener)
         .admit({rpc::public_key_of(local.tcp.secret_key)});
   }
@@ -135,7 +139,7 @@ struct Rig {
   rpc::EventLoop loop;
   rpc::Context context{loop};
   rpc::Background disk{loop, 2};
-  LocalWorker local{context, disk, find_half, "reducer", "host", false, 20};
+  LocalWorker local{context, disk, reader_with(), "reducer", "host", false, 20};
   std::vector<BlockSource> sources;
   std::vector<std::string> expected;
   std::list<rpc::Listener> listeners;
@@ -143,13 +147,13 @@ struct Rig {
 };
 
 /// Fails so many times with `code` before it works.
-FindPartition short_of(int code, int times) {
-  return [code, left = std::make_shared<std::atomic<int>>(times)](const std::string& path,
-                                                                  std::uint32_t partition) {
+std::shared_ptr<OutputReader> short_of(int code, int times) {
+  return reader_with([code, left = std::make_shared<std::atomic<int>>(times)](
+                         const File& file, std::uint32_t first, std::uint32_t most) {
     errno = code;
-    if ((*left)-- > 0) throw_errno("open", path);
-    return find_half(path, partition);
-  };
+    if ((*left)-- > 0) throw_errno("read", file.path());
+    return find_half(file, first, most);
+  });
 }
 
 TEST(Shuffle, WaitsOutAServersShortage) {
@@ -172,7 +176,7 @@ TEST(Shuffle, ALastingShortageBlamesNoSource) {
     EXPECT_THAT(remote.error, HasSubstr(remedy));
 
     rig.local.name = "w0";
-    rig.local.find_partition = short_of(code, 1);
+    rig.local.outputs = short_of(code, 1);
     const Fetched local = rig.fetch();
     EXPECT_THAT(explain_shortage(local.error).value_or(""), HasSubstr(remedy));
     EXPECT_EQ(remote.bad_sources.size() + local.bad_sources.size(), 0U);

@@ -113,10 +113,17 @@ class CombineTable {
     std::size_t new_keys = 0;
     for (std::size_t position = 0; position < count; ++position) {
       const Slot& item = pending_[position].slot;
-      for (std::size_t index = pending_[position].hash >> shift;; index = (index + 1) & mask) {
+      Slot& home = table[pending_[position].hash >> shift];
+      if (same_key(home.key, item.key)) [[likely]] {
+        home.value = combine_(home.value, item.value);
+        continue;
+      }
+      for (auto index = static_cast<std::size_t>(&home - table);; index = (index + 1) & mask) {
         Slot& slot = table[index];
-        if (same_key(slot.key, item.key)) [[likely]] {
+        if (same_key(slot.key, item.key)) {
           slot.value = combine_(slot.value, item.value);
+          // Common keys so come to their first slots. The other key moves on within its run of full slots.
+          std::swap(slot, home);
           break;
         }
         if (slot.key.is_free()) {

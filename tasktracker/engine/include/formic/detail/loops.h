@@ -72,8 +72,9 @@ struct Loops {
   /// What the job sends its results to: an Output, or Pairs.
   using Gives = typename decltype(gives())::type;
 
-  /// Whether `map` takes a Row. One that would take either, as a template does, gets lines.
-  static constexpr bool reads_rows() {
+  /// Whether `map` takes a Text, such as a Row. One that would take anything, as a template does, gets lines.
+  template <class Text>
+  static constexpr bool reads() {
     using Out = std::conditional_t<kShuffles, Emitter<J>, Gives>;
     // NOLINTNEXTLINE(bugprone-branch-clone): the second test must not be compiled for other inputs.
     if constexpr (!std::is_same_v<Input, Line>) {
@@ -81,14 +82,14 @@ struct Loops {
     } else if constexpr (requires(J job, const Line& line, Out& out) { job.map(line, out); }) {
       return false;
     } else {
-      return requires(J job, const Row& row, Out& out) { job.map(row, out); };
+      return requires(J job, const Text& text, Out& out) { job.map(text, out); };
     }
   }
 
   static constexpr JobCode code() {
     JobCode code{.type_names = type_names,
                  .construct = construct,
-                 .reads_rows = reads_rows(),
+                 .reads_rows = reads<Row>(),
                  .has_own_reduce = has_own_reduce() || HasFinishReduce<J, Gives> || HasPairLimit<J>,
                  .gives_text = std::is_same_v<Gives, Output>};
     if constexpr (kJoins) {
@@ -184,12 +185,14 @@ struct Loops {
   /// Calls `on_chunk` as LineSource::for_each does.
   template <class Out, class OnChunk>
   [[gnu::always_inline]] static void map_all(const Step& step, J& job, Out& out, OnChunk on_chunk) {
-    if constexpr (reads_rows()) {
+    if constexpr (reads<Row>()) {
       step.rows->for_each(on_chunk, [&](const Row& row) { job.map(row, out); });
+    } else if constexpr (reads<Lines>()) {
+      step.lines->for_each_block(on_chunk, [&](const Lines& lines) { job.map(lines, out); });
     } else if constexpr (std::is_same_v<Input, Line>) {
       static_assert(
           requires(const Line& line) { job.map(line, out); },
-          "a job that reads lines needs a map that takes a const formic::Line& or formic::Row&, and then "
+          "a job that reads lines needs a map that takes a const formic::Line&, Lines& or Row&, and then "
           "where it emits");
       step.lines->for_each(on_chunk, [&](const Line& line) { job.map(line, out); });
     } else if (Mapper<Out> mapper(job, out); step.records == nullptr) {

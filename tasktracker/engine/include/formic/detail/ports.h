@@ -3,6 +3,7 @@
 #include <formic/detail/byte_buffer.h>
 #include <formic/detail/records.h>
 #include <formic/line.h>
+#include <formic/lines.h>
 #include <formic/row.h>
 
 #include <array>
@@ -60,6 +61,22 @@ class LineSource {
     on_chunk({});
   }
 
+  /// In place of for_each: calls `on_lines(lines)` with a chunk at a time, or with single lines if failures
+  /// must be traced to them.
+  template <class OnChunk, class OnLines>
+  void for_each_block(OnChunk on_chunk, OnLines on_lines) {
+    if (traces_failures()) {
+      return for_each(on_chunk, [&](const Line& line) {
+        on_lines(Lines({line.bytes_.data(), line.bytes_.size() + 1}, *line.batch_));
+      });
+    }
+    while (const LineBatch* batch = next_block()) {
+      on_chunk(batch->chunk);
+      on_lines(Lines(batch->chunk, *batch));
+    }
+    on_chunk({});
+  }
+
   /// In place of for_each: the next line, which lasts until the next call. Empty at the end.
   std::optional<Line> next() {
     const std::uint32_t* end = current_end_;
@@ -83,6 +100,9 @@ class LineSource {
 
   /// Null at the end.
   virtual const LineBatch* next_batch() = 0;
+  /// In place of next_batch: a whole chunk, with no `ends`.
+  virtual const LineBatch* next_block() = 0;
+  [[nodiscard]] virtual bool traces_failures() const = 0;
   /// Called while the exception of a line's map is handled. It may call for_each itself.
   virtual bool skips_failed_record() = 0;
   /// The batch's entry for the line that is being mapped, or null.
