@@ -35,4 +35,10 @@ formic_prefer_static(archive
   USES archive_read_support_format_zip archive_write_disk_new archive_write_set_format_gnutar)
 formic_prefer_static(re2 NEEDS -pthread)
 formic_prefer_static(sqlite3 NEEDS -pthread ${CMAKE_DL_LIBS})
-formic_prefer_static(zmq NEEDS -l:libnorm.a -l:libprotokit.a -lbsd -lgssapi_krb5 -lpgm -lsodium -pthread)
+
+# ZeroMQ calls Kerberos, which is seven libraries, only for a socket whose own options ask for it. None of Formic's do.
+set(no_kerberos GSS_C_NT_HOSTBASED_SERVICE GSS_C_NT_USER_NAME gss_accept_sec_context gss_acquire_cred
+  gss_delete_sec_context gss_display_name gss_import_name gss_init_sec_context gss_release_buffer gss_release_cred
+  gss_release_name gss_unwrap gss_wrap)
+list(TRANSFORM no_kerberos REPLACE "(.+)" "-Wl,--defsym=\\1=zmq_errno")
+formic_prefer_static(zmq NEEDS -l:libnorm.a -l:libprotokit.a -lbsd ${no_kerberos} -lpgm -lsodium -pthread)

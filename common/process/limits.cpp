@@ -1,6 +1,7 @@
 #include "common/process/limits.h"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -369,6 +370,11 @@ rlimit allow_many_descriptors() {
   if (::getrlimit(RLIMIT_NOFILE, &before) != 0) throw_errno("read", "the limit on open files");
   limit_descriptors(0, {before.rlim_max, before.rlim_max});
   return before;
+}
+
+void keep_freed_memory() {
+  ::mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
+  ::mallopt(M_TRIM_THRESHOLD, 16 * kMiB);
 }
 
 void limit_descriptors(pid_t pid, const rlimit& limit) {

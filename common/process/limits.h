@@ -48,4 +48,8 @@ rlimit allow_many_descriptors();
 /// Sets a child's limit on open files. Some users' programs fail with a descriptor above 1,023.
 void limit_descriptors(pid_t pid, const rlimit& limit);
 
+/// Lets malloc keep some MiB of freed memory. A process that takes and frees as much over and over would
+/// otherwise pay the kernel for every page each time.
+void keep_freed_memory();
+
 }  // namespace formic::process

@@ -1,11 +1,12 @@
 #include "common/rpc/background.h"
 
 #include <condition_variable>
-#include <csignal>
 #include <deque>
 #include <mutex>
 #include <thread>
 #include <vector>
+
+#include "common/base/blocked_signals.h"
 
 namespace formic::rpc {
 
@@ -40,12 +41,8 @@ struct Background::State : std::enable_shared_from_this<State> {
   }
 
   void add_thread() {
-    sigset_t all;
-    sigset_t before;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before);
+    const BlockedSignals blocked;
     threads.emplace_back([this] { serve(); });
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
 
   EventLoop& loop;

@@ -2,12 +2,12 @@
 
 #include <array>
 #include <condition_variable>
-#include <csignal>
 #include <exception>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "common/base/blocked_signals.h"
 #include "common/base/units.h"
 
 namespace formic::storage {
@@ -59,14 +59,8 @@ class ReadAhead final : public ByteSource {
     std::exception_ptr error;
   };
 
-  /// Signals stay with the threads that expect them, since a new thread inherits this mask.
   void start_reader() {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
-        &before, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
+    const BlockedSignals blocked;
     reader_ = std::jthread([this](const std::stop_token& stop) { fill_pieces(stop); });
   }
 

@@ -1,6 +1,7 @@
 // formic run ./pagerank LINKS -o OUT [-D iterations=100] [-D tolerance=1e-4], where a link is `PAGE PAGE`.
 #include <formic/formic.h>
 
+#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 
@@ -15,17 +16,23 @@ struct Links {
     if (space == Page::npos) throw std::invalid_argument("a link must be two pages");
     out.emit(line.text().substr(0, space), line.text().substr(space + 1));
   }
+  std::string reduce(Page /*page*/, formic::Values<Links>& targets) {  // A line for each target.
+    std::string lines;
+    for (const Page target : targets) lines.append(target).push_back('\n');
+    lines.pop_back();
+    return lines;
+  }
 };
 struct Start {  // Ranks start at 1. The links joined with themselves give each page once, with no shuffle.
-  double reduce(Page /*page*/, Group<Page>& /*links*/, Group<Page>& /*the_same*/) { return 1; }
+  double reduce(Page /*page*/, Group<std::string>& /*links*/, Group<std::string>& /*the_same*/) { return 1; }
 };
-
 struct Spread {
-  void reduce(Page /*page*/, Group<Page>& links, Group<double>& rank, formic::Pairs<Page, double>& out) {
-    std::vector<std::string> targets;
-    for (const Page target : links) targets.emplace_back(target);
-    const double whole = rank.front_or(1);
-    for (const Page target : targets) out.emit(target, whole / static_cast<double>(targets.size()));
+  void reduce(Page /*page*/, Group<std::string>& links, Group<double>& rank,
+              formic::Pairs<Page, double>& out) {
+    for (const std::string& lines : links) {
+      const double share = rank.front_or(1) / static_cast<double>(std::ranges::count(lines, '\n') + 1);
+      for (const Page target : formic::Fields(lines, '\n')) out.emit(target, share);
+    }
   }
 };
 struct Sum {

@@ -276,6 +276,7 @@ class TaskTracker {
 void run_tasktracker(const TaskTrackerOptions& options) {
   const rlimit user_open_files = process::allow_many_descriptors();
   require_open_files(options.name);
+  process::keep_freed_memory();
   options.state.create();
   TaskTracker(options, user_open_files).run();
 }

@@ -17,8 +17,9 @@ constexpr unsigned kEndOfText = 0x00;
 constexpr unsigned kEscapedNul = 0xFF;
 
 void append_big_endian(detail::ByteBuffer& bytes, std::uint64_t bits, unsigned count) {
-  char* out = bytes.extend(count);
-  while (count-- > 0) *out++ = static_cast<char>(bits >> (8 * count));
+  const std::uint64_t word = __builtin_bswap64(bits << (8 * (sizeof bits - count)));
+  std::memcpy(bytes.extend(sizeof word), &word, sizeof word);
+  bytes.truncate(bytes.size() - sizeof word + count);
 }
 
 }  // namespace
@@ -33,11 +34,16 @@ void Encoder::put_long_integer(std::uint64_t bits, bool negative) {
 
 std::uint64_t Decoder::get_long_integer(unsigned tag) {
   const bool negative = tag < detail::kZeroTag;
-  std::uint64_t bits = negative ? ~std::uint64_t{0} : 0;
-  for (unsigned count = negative ? detail::kZeroTag - tag : tag - kFirstLongTag + 1; count > 0; --count) {
-    bits = bits << 8 | get_byte();
-  }
-  return bits;
+  const unsigned count = negative ? detail::kZeroTag - tag : tag - kFirstLongTag + 1;
+  const std::uint64_t sign_bits = negative && count < 8 ? ~std::uint64_t{0} << (8 * count) : 0;
+  return sign_bits | get_big_endian(count);
+}
+
+std::uint64_t Decoder::get_big_endian(unsigned count) {
+  if (rest_.size() < count) throw_exhausted();
+  const std::uint64_t stored = detail::load_short(rest_.data(), count);
+  rest_.remove_prefix(count);
+  return __builtin_bswap64(inversion_ == 0 ? stored : ~stored) >> (8 * (8 - count));
 }
 
 void Encoder::put_real(double number) {
@@ -48,8 +54,7 @@ void Encoder::put_real(double number) {
 }
 
 double Decoder::get_real() {
-  std::uint64_t bits = 0;
-  for (std::size_t count = 0; count < sizeof bits; ++count) bits = bits << 8 | get_byte();
+  const std::uint64_t bits = get_big_endian(sizeof(double));
   return std::bit_cast<double>((bits & kSignBit) != 0 ? bits ^ kSignBit : ~bits);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <formic/detail/short_bytes.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
@@ -22,9 +24,7 @@ inline std::uint64_t padded_key_prefix(std::string_view key) {
 
 inline std::uint64_t key_prefix(std::string_view key) {
   if (key.size() >= kPrefixReadBytes) return padded_key_prefix(key);
-  std::uint64_t padded = 0;
-  char* const copy = reinterpret_cast<char*>(&padded);
-  return padded_key_prefix({copy, key.copy(copy, key.size())});
+  return __builtin_bswap64(detail::load_short(key.data(), key.size())) | key.size();
 }
 
 inline bool goes_on(std::uint64_t prefix) { return (prefix & 0xFF) > kPrefixBytes; }

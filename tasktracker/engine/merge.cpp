@@ -52,12 +52,14 @@ class LoserTree final : public RecordSource {
     return {heads_[source].empty() ? kEnded : padded_key_prefix(heads_[source].front().key), source};
   }
 
-  [[nodiscard]] bool beats(const Player& left, const Player& right) const {
-    if (left.prefix != right.prefix) [[likely]]
-      return left.prefix < right.prefix;
-    const bool decided = left.prefix == kEnded || !goes_on(left.prefix);
-    const int order = decided ? 0 : heads_[left.source].front().key.compare(heads_[right.source].front().key);
-    return order != 0 ? order < 0 : left.source < right.source;
+  /// Who wins is a coin toss, and short keys often tie, so only a tie of long keys takes a branch.
+  [[nodiscard, gnu::always_inline]] bool beats(const Player& left, const Player& right) const {
+    const std::uint64_t difference = left.prefix ^ right.prefix;
+    if ((difference | ((left.prefix & 0xFF) ^ kPrefixReadBytes)) == 0) [[unlikely]] {
+      const int order = heads_[left.source].front().key.compare(heads_[right.source].front().key);
+      if (order != 0) return order < 0;
+    }
+    return (__uint128_t{left.prefix} << 64 | left.source) < (__uint128_t{right.prefix} << 64 | right.source);
   }
 
   /// Plays the subtree of `node`, and returns its winner. Node n's children are 2n and 2n + 1, and the
@@ -70,7 +72,7 @@ class LoserTree final : public RecordSource {
     return winner;
   }
 
-  Player replay(Player winner) {
+  [[gnu::always_inline]] Player replay(Player winner) {
     for (std::size_t node = (winner.source + sources_.size()) / 2; node > 0; node /= 2) {
       // Who wins is a coin toss, so the swap is done with masks instead of a branch.
       Player& loser = losers_[node];

@@ -236,8 +236,7 @@ void RunWriter::add(std::string_view key, std::string_view value) {
   if (used_ - block_start_ + most_bytes > kBlockBytes) [[unlikely]]
     make_room(most_bytes);
   char* out = put_size(put_size(buffer_.get() + used_, key.size()), value.size());
-  out += key.copy(out, key.size());
-  out += value.copy(out, value.size());
+  out = detail::copy_bytes(value, detail::copy_bytes(key, out));
   used_ = static_cast<std::size_t>(out - buffer_.get());
   ++record_count_;
 }

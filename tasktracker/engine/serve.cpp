@@ -10,6 +10,7 @@
 
 #include "common/base/overloaded.h"
 #include "common/base/text.h"
+#include "common/process/limits.h"
 #include "common/wire/task_channel.h"
 
 namespace formic::engine {
@@ -60,6 +61,7 @@ int serve_tasks(const TaskBody& run, const PlanBody& plan, const PipelineBody& p
   }
   // A limit on file size is then an error that names the file, as a full disk is.
   static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
+  process::keep_freed_memory();
   try {
     wire::TaskChannel channel(std::move(socket));
     while (const std::optional<TaskOrder> order = channel.receive()) {

@@ -187,11 +187,8 @@ bool SortArena::try_add(std::uint32_t partition, std::string_view key, std::stri
   char* const record = pages_.data() + records_start_;
   const Sizes sizes{static_cast<std::uint32_t>(key.size()), static_cast<std::uint32_t>(value.size())};
   std::memcpy(record, &sizes, sizeof sizes);
-  char* const own_key = record + sizeof sizes;
-  key.copy(own_key, key.size());
-  value.copy(own_key + key.size(), value.size());
-  const std::uint64_t prefix =
-      padded_key_prefix({key.size() < kPrefixReadBytes ? own_key : key.data(), key.size()});
+  detail::copy_bytes(value, detail::copy_bytes(key, record + sizeof sizes));
+  const std::uint64_t prefix = key_prefix(key);
   reinterpret_cast<Entry*>(pages_.data())[count_++] = {prefix, static_cast<std::uint32_t>(records_start_),
                                                        partition};
   ++partition_ends_[partition];

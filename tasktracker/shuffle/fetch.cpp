@@ -24,7 +24,9 @@ constexpr std::size_t kMaxSourcesAtOnce = 8;
 /// only a few descriptors, but every slot may be fetching.
 std::size_t open_files_per_source(std::size_t slots) { return 16 * std::max<std::size_t>(slots, 4); }
 /// Each request to a source spends a credit, which is returned once the reply is dealt with and on disk.
-constexpr std::size_t kCredits = 4;
+/// The open sources share the credits.
+constexpr std::size_t kCredits = 32;
+constexpr std::size_t kMostCreditsOfSource = 12;
 
 struct Segment {
   std::uint32_t task_index = 0;
@@ -249,7 +251,9 @@ class Fetch::State : public std::enable_shared_from_this<State> {
   /// The next batch is located only once all of the previous one has been read, which keeps `unread`
   /// contiguous in the copy.
   void spend_credits(SourceFetch& fetch) {
-    while (fetch.spent_credits < kCredits && wants_read(fetch)) ask_to_read(fetch);
+    const std::size_t credits =
+        std::min(kMostCreditsOfSource, kCredits / std::min(sources_->size(), sources_at_once_));
+    while (fetch.spent_credits < credits && wants_read(fetch)) ask_to_read(fetch);
     if (fetch.spent_credits == 0 && fetch.asked_outputs < fetch.source.outputs.size()) {
       ask_to_locate(fetch);
     }

@@ -114,6 +114,7 @@ class Decoder {
     return byte;
   }
   std::uint64_t get_long_integer(unsigned tag);
+  std::uint64_t get_big_endian(unsigned count);  ///< Of 1 to 8 bytes.
   double get_real();
   std::string_view get_text();
   [[noreturn]] static void throw_exhausted();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <formic/detail/short_bytes.h>
+
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -18,7 +20,7 @@ class ByteBuffer {
     return start;
   }
   void append(char byte) { *extend(1) = byte; }
-  void append(std::string_view bytes) { bytes.copy(extend(bytes.size()), bytes.size()); }
+  [[gnu::always_inline]] void append(std::string_view bytes) { copy_bytes(bytes, extend(bytes.size())); }
   void truncate(std::size_t size) { size_ = size; }
 
   [[nodiscard]] char* data() { return storage_.data(); }

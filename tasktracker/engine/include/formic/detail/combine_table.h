@@ -26,6 +26,7 @@ inline constexpr bool kIsPlainValue =
 template <class Value, class Combine, class Drain>
 class CombineTable {
   static_assert(kIsPlainValue<Value>);
+  static_assert(TableStore::kBatchKeys <= 256, "a byte holds a position in a batch");
 
  public:
   CombineTable(std::uint64_t memory_bytes, Combine combine, Drain drain)
@@ -42,7 +43,7 @@ class CombineTable {
     if (key.size() >= slow_key_bytes_) [[unlikely]]
       return add_slowly(key, value);
     const bool padded = reinterpret_cast<std::uintptr_t>(key.data()) - padded_start_ < padded_bytes_;
-    const SlotKey slot_key = padded ? SlotKey::load(key.data(), key.size()) : copy_short(key);
+    const SlotKey slot_key = padded ? SlotKey::load(key.data(), key.size()) : SlotKey::of(key);
     enqueue(slot_key, slot_key.short_hash(), value);
   }
 
@@ -52,6 +53,7 @@ class CombineTable {
   }
 
  private:
+  static constexpr std::size_t kCacheLineBytes = 64;
   static constexpr std::size_t kLongestKeyBytes = TableStore::kBatchLongBytes / 4;
   static constexpr std::uint64_t kRarestRepeat = 8;  ///< The table pays if one key in this many repeats.
   static constexpr std::uint64_t kPassedTables = 8;  ///< If not, this many tables' worth of keys bypass it.
@@ -64,12 +66,6 @@ class CombineTable {
     Slot slot;
     std::uint64_t hash;
   };
-
-  static SlotKey copy_short(std::string_view key) {
-    std::array<char, sizeof(SlotKey)> bytes{};
-    key.copy(bytes.data(), SlotKey::kInlineBytes);
-    return SlotKey::load(bytes.data(), key.size());
-  }
 
   [[nodiscard]] Slot* slots() const { return reinterpret_cast<Slot*>(store_.slots()); }
 
@@ -104,39 +100,55 @@ class CombineTable {
     return held.middle == key.middle;
   }
 
+  /// Keys that are not in their first slots wait until the rest are done, while their next slots are fetched.
+  /// All the pairs of one key take the same way, so they are combined in order.
   [[gnu::noinline]] void insert_batch() {
     if (!store_.reserve_batch() && !start_afresh()) return;
     Slot* const table = slots();
     const int shift = store_.shift();
-    const std::size_t mask = store_.slot_count() - 1;
     const std::size_t count = std::exchange(pending_count_, 0);
-    std::size_t new_keys = 0;
+    std::array<std::uint8_t, TableStore::kBatchKeys> found;
+    std::array<std::uint8_t, TableStore::kBatchKeys> missed;
+    std::size_t found_count = 0;
     for (std::size_t position = 0; position < count; ++position) {
-      const Slot& item = pending_[position].slot;
-      Slot& home = table[pending_[position].hash >> shift];
-      if (same_key(home.key, item.key)) [[likely]] {
-        home.value = combine_(home.value, item.value);
-        continue;
-      }
-      for (auto index = static_cast<std::size_t>(&home - table);; index = (index + 1) & mask) {
-        Slot& slot = table[index];
-        if (same_key(slot.key, item.key)) {
-          slot.value = combine_(slot.value, item.value);
-          // Common keys so come to their first slots. The other key moves on within its run of full slots.
-          std::swap(slot, home);
-          break;
-        }
-        if (slot.key.is_free()) {
-          slot = item;
-          if (item.key.is_long()) slot.key.middle = store_.keep(item.key.text(staged_.data()));
-          ++new_keys;
-          break;
-        }
-      }
+      const SlotKey& key = pending_[position].slot.key;
+      const Slot* const first = table + (pending_[position].hash >> shift);
+      const SlotKey& held = first->key;
+      // No branch, since it would often be mispredicted.
+      const std::size_t is_found = ((held.head ^ key.head) | (held.middle ^ key.middle) |
+                                    (held.tail ^ key.tail) | std::uint64_t{key.is_long()}) == 0;
+      __builtin_prefetch(reinterpret_cast<const char*>(first) + (1 - is_found) * kCacheLineBytes);
+      found[found_count] = missed[position - found_count] = static_cast<std::uint8_t>(position);
+      found_count += is_found;
     }
-    store_.count_new_keys(new_keys);
+    for (const std::uint8_t position : std::span(found.data(), found_count)) {
+      Value& value = table[pending_[position].hash >> shift].value;
+      value = combine_(value, pending_[position].slot.value);
+    }
+    for (const std::uint8_t position : std::span(missed.data(), count - found_count))
+      probe(pending_[position]);
     keys_seen_ += count;
     staged_bytes_ = 0;
+  }
+
+  [[gnu::always_inline]] void probe(const Pending& pending) {
+    Slot* const table = slots();
+    const std::size_t mask = store_.slot_count() - 1;
+    const std::size_t first = pending.hash >> store_.shift();
+    const Slot& item = pending.slot;
+    for (std::size_t index = first;; index = (index + 1) & mask) {
+      Slot& slot = table[index];
+      if (same_key(slot.key, item.key)) {
+        slot.value = combine_(slot.value, item.value);
+        // So common keys come to their first slots. The other key moves on within its run of full slots.
+        return std::swap(slot, table[first]);
+      }
+      if (slot.key.is_free()) {
+        slot = item;
+        if (item.key.is_long()) slot.key.middle = store_.keep(item.key.text(staged_.data()));
+        return store_.count_new_keys(1);
+      }
+    }
   }
 
   /// Empties the full table. Returns false if so few keys repeated that the table is not worth its cache

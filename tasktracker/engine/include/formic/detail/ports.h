@@ -136,7 +136,8 @@ class Groups {
 
   void advance() {
     record_ = records_.next();
-    in_group_ = record_ != nullptr && (by_prefix_ ? record_->key.starts_with(key()) : record_->key == key());
+    in_group_ = record_ != nullptr &&
+                (by_prefix_ ? record_->key.starts_with(key()) : same_bytes(record_->key, key()));
   }
 
   /// Passes over what is left of the group.

@@ -24,7 +24,7 @@ class RecordSource {
   virtual std::span<const Record> next_batch() = 0;
 
   /// Null at the end. The record is valid until the next call.
-  const Record* next() {
+  [[gnu::always_inline]] const Record* next() {
     if (rest_.empty()) rest_ = next_batch();
     if (rest_.empty()) return nullptr;
     const Record* record = rest_.data();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <formic/detail/pages.h>
+#include <formic/detail/short_bytes.h>
 
 #include <array>
 #include <cstdint>
@@ -34,11 +35,16 @@ struct SlotKey {
             (word(padded + 16) & word(mask + 16)) | (size + 1) << kTagShift};
   }
 
-  static std::uint64_t word(const char* bytes) {
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, bytes, sizeof bits);
-    return bits;
+  /// The same with no padding.
+  [[gnu::always_inline]] static SlotKey of(std::string_view key) {
+    const char* const bytes = key.data();
+    const std::uint64_t tag = (key.size() + 1) << kTagShift;
+    if (key.size() <= 8) return {load_short(bytes, key.size()), 0, tag};
+    if (key.size() <= 16) return {word(bytes), load_short(bytes + 8, key.size() - 8), tag};
+    return {word(bytes), word(bytes + 8), load_short(bytes + 16, key.size() - 16) | tag};
   }
+
+  static std::uint64_t word(const char* bytes) { return load_word<std::uint64_t>(bytes); }
 
   [[nodiscard]] bool is_free() const { return tail == 0; }
   [[nodiscard]] bool is_long() const { return tail >= kLongTag; }
