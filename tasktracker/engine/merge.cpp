@@ -93,11 +93,21 @@ class LoserTree final : public RecordSource {
 
 std::unique_ptr<RecordSource> open_merged(std::span<const StoredRun> runs, std::uint64_t& bytes_read) {
   if (runs.size() == 1) return read_run(runs.front(), bytes_read);
-  std::vector<std::unique_ptr<RecordSource>> sources;
-  sources.reserve(runs.size());
-  const auto files = std::make_shared<RunFiles>();
-  for (const StoredRun& run : runs) sources.push_back(read_run(run, bytes_read, files));
-  return std::make_unique<LoserTree>(std::move(sources));
+  return std::make_unique<LoserTree>(read_runs(runs, bytes_read));
+}
+
+std::uint64_t stored_bytes_of(std::span<const StoredRun> runs) {
+  std::uint64_t bytes = 0;
+  for (const StoredRun& run : runs) bytes += run.range.length;
+  return bytes;
+}
+
+/// Whether the runs are so many and so short that sorting their records is faster than merging them.
+bool are_worth_sorting(std::size_t run_count, std::uint64_t stored_bytes, std::uint64_t memory_bytes) {
+  constexpr std::size_t kFewestRuns = 64;
+  constexpr std::uint64_t kLongestMeanBytes = 16 * kKiB;
+  return run_count >= kFewestRuns && stored_bytes / run_count <= kLongestMeanBytes &&
+         stored_bytes <= memory_bytes / 4;
 }
 
 }  // namespace
@@ -108,6 +118,7 @@ std::vector<StoredRun> runs_of_edge(const RunTask& order, std::size_t edge) {
   for (std::size_t earlier = 0; earlier < edge; ++earlier) first += counts.at(earlier);
   const std::size_t end = counts.empty() ? order.segments.size() : first + counts.at(edge);
   std::vector<StoredRun> runs;
+  runs.reserve(end - first);
   for (std::uint32_t at = first; at < end; ++at) runs.push_back({order.segments.at(at), at});
   return runs;
 }
@@ -115,6 +126,9 @@ std::vector<StoredRun> runs_of_edge(const RunTask& order, std::size_t edge) {
 MergedRuns::MergedRuns(Attempt& attempt, std::vector<StoredRun> runs, std::uint64_t memory_bytes)
     : attempt_(attempt) {
   std::erase_if(runs, [](const StoredRun& run) { return run.range.length == 0; });
+  stored_bytes_ = stored_bytes_of(runs);
+  if (are_worth_sorting(runs.size(), stored_bytes_, memory_bytes) && sort_in_memory(runs, memory_bytes))
+    return;
   const std::size_t fan_in = std::max<std::uint64_t>(memory_bytes / kOpenRunBytes, 2);
   while (runs.size() > fan_in) {
     // Merging only neighbours keeps equal keys in order, and merging no more than needed saves writing.
@@ -127,8 +141,20 @@ MergedRuns::MergedRuns(Attempt& attempt, std::vector<StoredRun> runs, std::uint6
     }
     runs = std::move(fewer);
   }
-  for (const StoredRun& run : runs) total_bytes_ += run.range.length;
+  total_bytes_ = stored_bytes_of(runs);
   merged_ = open_merged(runs, bytes_read_);
+}
+
+bool MergedRuns::sort_in_memory(std::span<const StoredRun> runs, std::uint64_t memory_bytes) {
+  SortArena arena(memory_bytes, 1);
+  std::uint64_t bytes_read = 0;
+  const std::unique_ptr<RecordSource> records = read_in_turn(runs, bytes_read);
+  while (const Record* record = records->next()) {
+    if (!arena.try_add(0, record->key, record->value)) return false;
+  }
+  arena.group_by_partition();
+  merged_ = arena_.emplace(std::move(arena)).sorted(0);
+  return merged_ != nullptr;
 }
 
 MergedRuns::~MergedRuns() {
@@ -164,11 +190,11 @@ double MergedRuns::fraction_read() const {
 ReduceInput::ReduceInput(Attempt& attempt)
     : ReduceInput(attempt, runs_of_edge(attempt.order(), 0), attempt.buffer_bytes()) {}
 
-ReduceInput::ReduceInput(Attempt& attempt, const std::vector<StoredRun>& runs, std::uint64_t memory_bytes)
-    : MergedRuns(attempt, runs, memory_bytes),
+ReduceInput::ReduceInput(Attempt& attempt, std::vector<StoredRun> runs, std::uint64_t memory_bytes)
+    : MergedRuns(attempt, std::move(runs), memory_bytes),
       reporter_(attempt),
       record_count_(attempt.counter(counter::kReduceInputRecords)) {
-  for (const StoredRun& run : runs) attempt.count(counter::kShuffleBytes, run.range.length);
+  attempt.count(counter::kShuffleBytes, stored_bytes());
 }
 
 std::span<const Record> ReduceInput::next_batch() {

@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "tasktracker/engine/attempt.h"
 #include "tasktracker/engine/run_file.h"
+#include "tasktracker/engine/sort_arena.h"
 
 namespace formic::engine {
 
@@ -23,13 +25,20 @@ class MergedRuns : public RecordSource {
   /// From 0 to 1.
   [[nodiscard]] double fraction_read() const;
 
+  /// Of the runs that it was given.
+  [[nodiscard]] std::uint64_t stored_bytes() const { return stored_bytes_; }
+
  private:
+  /// False if the records do not fit.
+  bool sort_in_memory(std::span<const StoredRun> runs, std::uint64_t memory_bytes);
   StoredRun merge_to_spill(std::span<const StoredRun> runs);
 
   Attempt& attempt_;
   std::vector<std::string> spill_paths_;
-  std::uint64_t total_bytes_ = 0;
+  std::uint64_t stored_bytes_ = 0;
+  std::uint64_t total_bytes_ = 0;  ///< Of the runs that `merged_` reads.
   std::uint64_t bytes_read_ = 0;
+  std::optional<SortArena> arena_;
   std::unique_ptr<RecordSource> merged_;
 };
 
@@ -42,7 +51,7 @@ class ReduceInput final : public MergedRuns {
  public:
   /// Reads the first edge, with all the task's memory.
   explicit ReduceInput(Attempt& attempt);
-  ReduceInput(Attempt& attempt, const std::vector<StoredRun>& runs, std::uint64_t memory_bytes);
+  ReduceInput(Attempt& attempt, std::vector<StoredRun> runs, std::uint64_t memory_bytes);
 
   std::span<const Record> next_batch() override;
 

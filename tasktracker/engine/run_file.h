@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "common/base/error.h"
@@ -84,22 +84,16 @@ struct StoredRun {
   std::optional<std::uint32_t> segment;  ///< Set for a reducer's input, whose faults throw DamagedSegment.
 };
 
-/// Opens the files of runs that are read together. Runs of one file share a descriptor. Beyond a share of the
-/// limit on open files, a file is opened for each read.
-class RunFiles {
- public:
-  RunFiles();
-  /// Null if there are enough open.
-  std::shared_ptr<const File> keep_open(const std::string& path);
-
- private:
-  std::size_t most_open_;
-  std::unordered_map<std::string, std::shared_ptr<const File>> open_;
-};
-
 /// Reads a run, verifying each block. The keys are padded for padded_key_prefix. The stored size of each
 /// block read is added to `bytes_read`.
-std::unique_ptr<RecordSource> read_run(StoredRun run, std::uint64_t& bytes_read,
-                                       std::shared_ptr<RunFiles> files = nullptr);
+std::unique_ptr<RecordSource> read_run(const StoredRun& run, std::uint64_t& bytes_read);
+
+/// A reader for each run, to be read side by side. However many there are, they keep only a share of the
+/// limit on open files.
+std::vector<std::unique_ptr<RecordSource>> read_runs(std::span<const StoredRun> runs,
+                                                     std::uint64_t& bytes_read);
+
+/// Reads the runs one after another, at little cost for each. `runs` must outlive the reader.
+std::unique_ptr<RecordSource> read_in_turn(std::span<const StoredRun> runs, std::uint64_t& bytes_read);
 
 }  // namespace formic::engine

@@ -14,6 +14,7 @@ namespace {
 using detail::Record;
 
 constexpr std::size_t kSmallestArenaBytes = 1024;
+constexpr std::size_t kFirstArenaBytes = std::size_t{1} << 20;
 constexpr std::size_t kCacheLineBytes = 64;
 
 struct Entry {
@@ -181,23 +182,48 @@ SortArena::SortArena(std::uint64_t memory_bytes, std::uint32_t partitions)
 
 bool SortArena::try_add(std::uint32_t partition, std::string_view key, std::string_view value) {
   const std::size_t record_bytes = sizeof(Sizes) + key.size() + value.size();
-  if (2 * sizeof(Entry) * (count_ + 1) + record_bytes > records_start_) return false;
-  if (pages_.size() == 0) pages_ = detail::Pages(size_bytes_);
+  const std::size_t wanted_bytes = 2 * sizeof(Entry) * (count_ + 1) + record_bytes;
+  if (wanted_bytes > records_start_ && !grow(wanted_bytes)) return false;
   records_start_ -= record_bytes;
-  char* const record = pages_.data() + records_start_;
+  char* const record = data_ + records_start_;
   const Sizes sizes{static_cast<std::uint32_t>(key.size()), static_cast<std::uint32_t>(value.size())};
   std::memcpy(record, &sizes, sizeof sizes);
   detail::copy_bytes(value, detail::copy_bytes(key, record + sizeof sizes));
   const std::uint64_t prefix = key_prefix(key);
-  reinterpret_cast<Entry*>(pages_.data())[count_++] = {prefix, static_cast<std::uint32_t>(records_start_),
-                                                       partition};
+  reinterpret_cast<Entry*>(data_)[count_++] = {prefix, static_cast<std::uint32_t>(records_start_), partition};
   ++partition_ends_[partition];
+  return true;
+}
+
+/// Makes `wanted_bytes` of room before the records, if the arena's size allows.
+bool SortArena::grow(std::size_t wanted_bytes) {
+  const std::size_t end_bytes = data_ == nullptr ? kPrefixReadBytes : capacity_bytes_ - records_start_;
+  if (wanted_bytes + end_bytes > size_bytes_) return false;
+  if (data_ == nullptr && wanted_bytes + end_bytes <= kFirstArenaBytes) {
+    capacity_bytes_ = std::min(size_bytes_, kFirstArenaBytes);
+    first_bytes_ = std::make_unique_for_overwrite<char[]>(capacity_bytes_);
+    data_ = first_bytes_.get();
+    records_start_ = capacity_bytes_ - end_bytes;
+    return true;
+  }
+  pages_ = detail::Pages(size_bytes_);
+  const std::size_t new_start = size_bytes_ - end_bytes;
+  if (data_ != nullptr) std::memcpy(pages_.data() + new_start, data_ + records_start_, end_bytes);
+  auto* moved = reinterpret_cast<Entry*>(pages_.data());
+  for (Entry entry : std::span(reinterpret_cast<const Entry*>(data_), count_)) {
+    entry.offset += static_cast<std::uint32_t>(new_start - records_start_);
+    *moved++ = entry;
+  }
+  first_bytes_.reset();
+  data_ = pages_.data();
+  capacity_bytes_ = size_bytes_;
+  records_start_ = new_start;
   return true;
 }
 
 void SortArena::group_by_partition() {
   if (partition_ends_.size() == 1) return;
-  auto* const home = reinterpret_cast<Entry*>(pages_.data());
+  auto* const home = reinterpret_cast<Entry*>(data_);
   Entry* const spare = home + count_;
   std::exclusive_scan(partition_ends_.begin(), partition_ends_.end(), partition_ends_.begin(),
                       std::uint32_t{0});
@@ -208,15 +234,19 @@ std::unique_ptr<detail::RecordSource> SortArena::sorted(std::uint32_t partition)
   const std::uint32_t start = partition == 0 ? 0 : partition_ends_[partition - 1];
   const std::uint32_t count = partition_ends_[partition] - start;
   if (count == 0) return nullptr;
-  Entry* const home = reinterpret_cast<Entry*>(pages_.data()) + start;
-  EntrySorter(pages_.data(), home, home + count_).sort(count, partition_ends_.size() > 1);
-  return std::make_unique<Gatherer>(pages_.data(), std::span(home, count));
+  Entry* const home = reinterpret_cast<Entry*>(data_) + start;
+  EntrySorter(data_, home, home + count_).sort(count, partition_ends_.size() > 1);
+  return std::make_unique<Gatherer>(data_, std::span(home, count));
 }
 
 void SortArena::clear(bool release) {
-  if (release) pages_ = {};
+  if (release) {
+    first_bytes_.reset();
+    pages_ = {};
+    data_ = nullptr;
+  }
   count_ = 0;
-  records_start_ = size_bytes_ - kPrefixReadBytes;
+  records_start_ = data_ == nullptr ? 0 : capacity_bytes_ - kPrefixReadBytes;
   std::fill(partition_ends_.begin(), partition_ends_.end(), 0);
 }
 

@@ -31,8 +31,15 @@ class SortArena {
   void clear(bool release);
 
  private:
+  bool grow(std::size_t wanted_bytes);
+
   std::size_t size_bytes_;
-  detail::Pages pages_;  ///< Allocated when the first record is added.
+  // The arena starts small, on the heap, since a short task would spend its time on taking pages from the
+  // kernel.
+  std::unique_ptr<char[]> first_bytes_;
+  detail::Pages pages_;
+  char* data_ = nullptr;
+  std::size_t capacity_bytes_ = 0;
   std::size_t count_ = 0;
   std::size_t records_start_ = 0;
   /// Each partition's number of entries; after group_by_partition, where they end.

@@ -396,6 +396,7 @@ class Fetch::State : public std::enable_shared_from_this<State> {
                               result_.bad_sources.end());
     if (result_.ending == Ending::succeeded) {
       std::ranges::sort(segments_, {}, &Segment::task_index);
+      result_.segments.reserve(segments_.size());
       for (const auto& [task_index, piece, folder] : segments_) {
         result_.segments.push_back({folder == nullptr ? copy_->path : output_file(*folder, piece.output),
                                     piece.offset, piece.length});

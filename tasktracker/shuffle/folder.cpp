@@ -51,6 +51,7 @@ void make_with_parents(const std::string& path, unsigned mode, std::vector<std::
 }  // namespace
 
 void make_folders(const std::string& path) {
+  if (path_exists(path)) return;  // mkdir locks the parent even then, and this runs for every task.
   std::vector<std::string> made;
   make_with_parents(path, S_IRWXU, made);
 }

@@ -28,41 +28,47 @@ void read_exactly(const File& file, std::uint64_t offset, std::span<char> buffer
 
 }  // namespace
 
-void OutputReader::locate(const std::string& folder, Message& request) {
-  const bool uses_windows = request.pieces.size() >= kManyOutputs && request.partition != kWholeFile;
+std::vector<Piece*> OutputReader::try_windows(const std::string& folder, std::vector<Piece>& pieces,
+                                              const auto& use) {
+  std::vector<Piece*> rest;
+  const std::lock_guard lock(mutex_);
   const Clock::time_point now = Clock::now();
-  if (uses_windows) free_windows([&](const Window& window) { return now - window.used_at > kWindowLife; });
-  for (Piece& piece : request.pieces) {
-    if (uses_windows && locate_in_window(folder, request.partition, piece, now)) continue;
-    mark_if_damaged(piece, [&] {
-      locate_in_file(folder, request.partition, piece, uses_windows && has_room_for(folder, piece.output));
+  if (now - swept_at_ > kWindowLife) {
+    swept_at_ = now;
+    free_windows([&](const Window& window) { return now - window.used_at > kWindowLife; });
+  }
+  Windows& windows = by_folder_[folder];
+  for (Piece& piece : pieces) {
+    const auto found = windows.find(piece.output.attempt);
+    if (found != windows.end() && found->second.job == piece.output.job && use(found->second, piece)) {
+      found->second.used_at = now;
+    } else {
+      rest.push_back(&piece);
+    }
+  }
+  return rest;
+}
+
+void OutputReader::locate(const std::string& folder, Message& request) {
+  const std::uint32_t partition = request.partition;
+  const bool uses_windows = request.pieces.size() >= kManyOutputs && partition != kWholeFile;
+  const auto locate_in_window = [&](const Window& window, Piece& piece) {
+    const std::size_t index = partition - window.first_partition;
+    if (!uses_windows || partition < window.first_partition || index + 1 >= window.borders.size())
+      return false;
+    piece = {piece.output, window.borders[index], window.borders[index + 1] - window.borders[index]};
+    return true;
+  };
+  for (Piece* piece : try_windows(folder, request.pieces, locate_in_window)) {
+    mark_if_damaged(*piece, [&] {
+      locate_in_file(folder, partition, *piece, uses_windows && has_room_for(folder, piece->output));
     });
   }
 }
 
-OutputReader::Window* OutputReader::window_of(const std::string& folder, const HeldOutput& output) {
-  const auto windows = by_folder_.find(folder);
-  if (windows == by_folder_.end()) return nullptr;
-  const auto window = windows->second.find(output.attempt);
-  return window == windows->second.end() || window->second.job != output.job ? nullptr : &window->second;
-}
-
-bool OutputReader::locate_in_window(const std::string& folder, std::uint32_t partition, Piece& piece,
-                                    Clock::time_point now) {
-  const std::lock_guard lock(mutex_);
-  Window* const window = window_of(folder, piece.output);
-  if (window == nullptr || partition < window->first_partition) return false;
-  const std::size_t index = partition - window->first_partition;
-  if (index + 1 >= window->borders.size()) return false;
-  piece.offset = window->borders[index];
-  piece.length = window->borders[index + 1] - piece.offset;
-  window->used_at = now;
-  return true;
-}
-
 bool OutputReader::has_room_for(const std::string& folder, const HeldOutput& output) {
   const std::lock_guard lock(mutex_);
-  return used_bytes_ + kWindowBytes <= memory_bytes_ || window_of(folder, output) != nullptr;
+  return used_bytes_ + kWindowBytes <= memory_bytes_ || by_folder_[folder].contains(output.attempt);
 }
 
 void OutputReader::locate_in_file(const std::string& folder, std::uint32_t partition, Piece& piece,
@@ -95,36 +101,41 @@ void OutputReader::locate_in_file(const std::string& folder, std::uint32_t parti
 }
 
 std::string OutputReader::read(const std::string& folder, std::vector<Piece>& pieces) {
-  std::string bytes;
-  for (Piece& piece : pieces) {
+  std::vector<std::size_t> starts{0};
+  starts.reserve(pieces.size() + 1);
+  for (const Piece& piece : pieces)
+    starts.push_back(starts.back() + (piece.length == kDamaged ? 0 : piece.length));
+  std::string bytes(starts.back(), '\0');
+  const auto place_of = [&](const Piece& piece) {
+    const auto index = static_cast<std::size_t>(&piece - pieces.data());
+    return std::span(bytes).subspan(starts[index], starts[index + 1] - starts[index]);
+  };
+  const auto read_from_window = [&](const Window& window, const Piece& piece) {
+    if (piece.offset < window.borders.front() || piece.offset > window.borders.back()) return false;
+    const std::span<char> place = place_of(piece);
+    return window.bytes.copy(place.data(), place.size(), piece.offset - window.borders.front()) ==
+           place.size();
+  };
+  // From the last, so that closing a gap moves no place that is yet to be filled.
+  const std::vector<Piece*> rest = try_windows(folder, pieces, read_from_window);
+  for (auto next = rest.rbegin(); next != rest.rend(); ++next) {
+    Piece& piece = **next;
     if (piece.length == kDamaged) continue;
-    const std::size_t start = bytes.size();
-    bytes.resize(start + piece.length);
-    const std::span<char> buffer = std::span(bytes).subspan(start);
-    if (read_from_window(folder, piece, buffer)) continue;
-    mark_if_damaged(piece, [&] {
-      read_exactly(File(output_file(folder, piece.output), O_RDONLY), piece.offset, buffer);
-    });
-    if (piece.length == kDamaged) bytes.resize(start);
+    const std::span<char> place = place_of(piece);
+    mark_if_damaged(
+        piece, [&] { read_exactly(File(output_file(folder, piece.output), O_RDONLY), piece.offset, place); });
+    if (piece.length == kDamaged)
+      bytes.erase(static_cast<std::size_t>(place.data() - bytes.data()), place.size());
   }
   return bytes;
 }
 
-bool OutputReader::read_from_window(const std::string& folder, const Piece& piece, std::span<char> buffer) {
-  const std::lock_guard lock(mutex_);
-  const Window* const window = window_of(folder, piece.output);
-  if (window == nullptr || piece.offset < window->borders.front() || piece.offset > window->borders.back())
-    return false;
-  return window->bytes.copy(buffer.data(), buffer.size(), piece.offset - window->borders.front()) ==
-         buffer.size();
-}
-
 void OutputReader::forget(JobId job) {
+  const std::lock_guard lock(mutex_);
   free_windows([job](const Window& window) { return window.job == job; });
 }
 
 void OutputReader::free_windows(const std::function<bool(const Window&)>& is_stale) {
-  const std::lock_guard lock(mutex_);
   for (auto& [folder, windows] : by_folder_) {
     for (auto window = windows.begin(); window != windows.end();) {
       if (!is_stale(window->second)) {

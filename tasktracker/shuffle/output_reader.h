@@ -61,20 +61,20 @@ class OutputReader {
   };
   using Windows = std::unordered_map<AttemptId, Window>;
 
+  /// Requires the lock.
   void free_windows(const std::function<bool(const Window&)>& is_stale);
-  /// Null if there is none. Requires the lock.
-  Window* window_of(const std::string& folder, const HeldOutput& output);
-  bool locate_in_window(const std::string& folder, std::uint32_t partition, Piece& piece,
-                        Clock::time_point now);
+  /// Returns the pieces for which `use(window, piece)` is false, or that have no window.
+  std::vector<Piece*> try_windows(const std::string& folder, std::vector<Piece>& pieces, const auto& use);
+  /// Reads a window too, if `makes_window` is set and the partition is small.
   void locate_in_file(const std::string& folder, std::uint32_t partition, Piece& piece, bool makes_window);
   [[nodiscard]] bool has_room_for(const std::string& folder, const HeldOutput& output);
-  bool read_from_window(const std::string& folder, const Piece& piece, std::span<char> buffer);
 
   FindPartitions find_partitions_;
   std::uint64_t memory_bytes_;
   std::mutex mutex_;
   std::map<std::string, Windows> by_folder_;
   std::uint64_t used_bytes_ = 0;
+  Clock::time_point swept_at_;
 };
 
 }  // namespace formic::shuffle

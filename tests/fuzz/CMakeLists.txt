@@ -46,7 +46,7 @@ formic_fuzz_target(s3_replies
 
 formic_fuzz_target(shuffle_blocks
   SOURCES
-    tasktracker/engine/map_output.cpp tasktracker/engine/run_file.cpp
+    tasktracker/engine/map_output.cpp tasktracker/engine/run_file.cpp tasktracker/engine/run_reader.cpp
     tasktracker/shuffle/folder.cpp tasktracker/shuffle/output_reader.cpp tasktracker/shuffle/protocol.cpp
     tasktracker/state/state_dir.cpp tasktracker/state/state_protocol.cpp tasktracker/state/tree.cpp
   LINK formic_rpc PkgConfig::lz4 PkgConfig::xxhash

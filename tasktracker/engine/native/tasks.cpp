@@ -291,7 +291,7 @@ class NativeTask {
     std::vector<StoredRun> runs = runs_of_edge(attempt_.order(), side);
     SourceChain sources;
     if (input.is_shuffle && counted) {
-      sources.push_back(std::make_unique<ReduceInput>(attempt_, runs, memory_bytes));
+      sources.push_back(std::make_unique<ReduceInput>(attempt_, std::move(runs), memory_bytes));
     } else {
       sources.push_back(std::make_unique<MergedRuns>(attempt_, std::move(runs), memory_bytes));
     }
