@@ -1,4 +1,4 @@
-formic_library(examples PUBLIC formic::job PRIVATE formic_base PkgConfig::re2 TEST formic_sequential formic_sim EXCLUDE "/programs/")
+formic_library(examples PUBLIC formic::job PRIVATE formic_base PkgConfig::re2 TEST formic_sequential formic_sim PkgConfig::re2 EXCLUDE "/programs/")
 
 # Each is also a program of its own, built as a user's job would be: formic run build/examples/NAME ...
 foreach(name wordcount sort grep inverted_index totals join tfidf pagerank)

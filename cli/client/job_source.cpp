@@ -148,11 +148,15 @@ transfer::Client::Options transfers_with(const config::StateFolder& cluster, int
   return {.jobtracker = route_to(cluster), .patience_s = kTimeoutS, .interrupt_fd = interrupt_fd};
 }
 
+std::string spool_folder() {
+  const char* named = std::getenv("TMPDIR");
+  return named != nullptr && *named != '\0' ? named : "/tmp";
+}
+
 tasklog::Reader job_logs(const PinnedFolder& cluster, JobId job) {
   if (!is_remote(cluster)) return tasklog::Reader(cluster.job_logs(job), [cluster] { cluster.verify(); });
   const auto jobtracker = std::make_shared<transfer::Client>(transfers_with(cluster));
   const auto pinned = std::make_shared<Connection>(cluster);
-  const char* temporary = std::getenv("TMPDIR");
   return {{.list = [=] { return jobtracker->ask<transfer::LogList>(transfer::ListLogs{job}).files; },
            .read =
                [=](const std::string& name, std::uint64_t offset) {
@@ -160,7 +164,7 @@ tasklog::Reader job_logs(const PinnedFolder& cluster, JobId job) {
                  pinned->reply_to(GetJob{job});  // Checks the cluster's id, which a log reply does not carry.
                  return std::move(piece.bytes);
                }},
-          temporary != nullptr && *temporary != '\0' ? temporary : "/tmp"};
+          spool_folder()};
 }
 
 }  // namespace formic::cli

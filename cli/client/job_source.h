@@ -71,6 +71,9 @@ class JobSource {
 /// The options for a command's file transfers, which retry while the JobTracker restarts.
 transfer::Client::Options transfers_with(const config::StateFolder& cluster, int interrupt_fd = -1);
 
+/// Where a command keeps nameless temporary files.
+std::string spool_folder();
+
 /// What the job's tasks printed, from the cluster's folder or else over the wire. The reader throws Error
 /// rather than give another cluster's text.
 tasklog::Reader job_logs(const PinnedFolder& cluster, JobId job);

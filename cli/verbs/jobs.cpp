@@ -83,6 +83,43 @@ void write_report(JobSource& source, const JobReport& job, const std::string& pa
   file.write(web::job_page(job, attempts, job_logs(source.folder(), job.id)));
 }
 
+/// Reads the attempts twice, first for the columns' widths, since there may be millions.
+void print_attempts(JobSource& source, const JobReport& job) {
+  const auto cells_of = [&](const AttemptRecord& attempt) -> std::vector<std::string> {
+    const std::string_view role = attempt.backup       ? " (backup)"
+                                  : attempt.arrival    ? " (moved)"
+                                  : attempt.is_recheck ? " (recheck)"
+                                                       : "";
+    return {task_label(job, attempt),
+            fmt::format("{}{}", attempt.number, role),
+            std::string(name_of(attempt.state)),
+            attempt.worker,
+            fmt::format("{:.2f}", attempt.trust),
+            format_seconds(attempt.run_s),
+            headline_of(attempt.error)};
+  };
+  Table table({"TASK", "ATTEMPT", "STATE", "WORKER", "TRUST", "TIME", "ERROR"});
+  source.for_each_attempt(job.id, [&](const AttemptRecord& attempt) { table.fit(cells_of(attempt)); });
+  Printer out;
+  out.add("\n" + table.text());
+  source.for_each_attempt(job.id,
+                          [&](const AttemptRecord& attempt) { out.add(table.line(cells_of(attempt))); });
+  out.flush();
+}
+
+void print_json_with_history(JobSource& source, const JobReport& job) {
+  const std::string fields = Json(job_json(job)).text();
+  Printer out;
+  out.add(fields.substr(0, fields.rfind("\n}")) + ",\n  \"history\": [");
+  std::string_view separator = "\n    ";
+  source.for_each_attempt(job.id, [&](const AttemptRecord& attempt) {
+    out.add(std::exchange(separator, ",\n    "));
+    out.add(Json(attempt_json(job, attempt)).line());
+  });
+  out.add("\n  ]\n}\n");
+  out.flush();
+}
+
 int show_job(const Arguments& arguments) {
   const JobId id = job_from(arguments);
   JobSource source = JobSource::from(arguments);
@@ -93,30 +130,13 @@ int show_job(const Arguments& arguments) {
     return kExitSuccess;
   }
   if (arguments.has("--report")) write_report(source, job, arguments.required("--report"));
-  Json::Object json = job_json(job);
-  std::string text = details_text(job);
-  if (!job.kept.empty()) text += "\n" + kept_text(job, source.folder());
-  if (arguments.has("--attempts")) {
-    Json::List history;
-    Table table({"TASK", "ATTEMPT", "STATE", "WORKER", "TRUST", "TIME", "ERROR"});
-    source.for_each_attempt(job.id, [&](const AttemptRecord& attempt) {
-      if (arguments.has("--json")) {
-        history.push_back(attempt_json(job, attempt));
-        return;
-      }
-      table.add({task_label(job, attempt),
-                 fmt::format("{}{}", attempt.number,
-                             attempt.backup       ? " (backup)"
-                             : attempt.arrival    ? " (moved)"
-                             : attempt.is_recheck ? " (recheck)"
-                                                  : ""),
-                 std::string(name_of(attempt.state)), attempt.worker, fmt::format("{:.2f}", attempt.trust),
-                 format_seconds(attempt.run_s), headline_of(attempt.error)});
-    });
-    json.emplace_back("history", std::move(history));
-    text += "\n" + table.text();
+  if (arguments.has("--json")) {
+    arguments.has("--attempts") ? print_json_with_history(source, job) : print_json(job_json(job));
+    return kExitSuccess;
   }
-  print(arguments.has("--json") ? Json(std::move(json)).text() : text);
+  print(details_text(job));
+  if (!job.kept.empty()) print("\n" + kept_text(job, source.folder()));
+  if (arguments.has("--attempts")) print_attempts(source, job);
   return kExitSuccess;
 }
 

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <set>
-#include <tuple>
 #include <utility>
 
 #include "cli/client/job_source.h"
+#include "cli/client/sorted_attempts.h"
 #include "cli/local/stopped_cluster.h"
 #include "cli/verbs/verbs.h"
 #include "cli/views/job_views.h"
@@ -16,19 +16,14 @@ namespace formic::cli {
 namespace {
 
 /// The attempts that printed something or met an error, by task.
-std::vector<AttemptRecord> attempts_to_show(JobSource& source, const JobReport& job,
-                                            const tasklog::Reader& reader, const AttemptFilter& filter) {
-  std::vector<AttemptId> printed;
-  for (const tasklog::Origin& origin : reader.attempts_with_text()) printed.push_back(origin.attempt);
-  std::ranges::sort(printed);
-  std::vector<AttemptRecord> attempts;
+SortedAttempts attempts_to_show(JobSource& source, const JobReport& job, const tasklog::Reader& reader,
+                                const AttemptFilter& filter) {
+  SortedAttempts attempts;
   source.for_each_attempt(job.id, [&](const AttemptRecord& attempt) {
-    if (!filter.admits(attempt)) return;
-    if (!attempt.error.empty() || std::ranges::binary_search(printed, attempt.id))
-      attempts.push_back(attempt);
+    if (filter.admits(attempt) && (!attempt.error.empty() || reader.has_text(attempt.id)))
+      attempts.add({attempt.task.stage, attempt.task.index}, attempt);
   });
-  std::ranges::sort(attempts, {},
-                    [](const AttemptRecord& attempt) { return std::tuple(attempt.task, attempt.id); });
+  attempts.sort();
   return attempts;
 }
 
@@ -101,16 +96,28 @@ void follow_logs(JobSource& source, JobReport job, const AttemptFilter& filter) 
   if (!has_ended(job.state)) throw_cluster_stopped(job.id);
 }
 
-Json attempt_with_text(const JobReport& job, const AttemptRecord& attempt, tasklog::Reader& reader) {
-  std::string out;
-  std::string err;
-  reader.take(attempt.id, [&](tasklog::Stream stream, std::string_view bytes) {
-    (stream == tasklog::Stream::out ? out : err) += bytes;
-  });
-  Json::Object json = attempt_json(job, attempt);
-  json.emplace_back("stdout", std::move(out));
-  json.emplace_back("stderr", std::move(err));
-  return json;
+/// Prints each attempt as an object on one line, with its text in pieces, since that may be larger than
+/// memory.
+void print_logs_json(const JobReport& job, const SortedAttempts& attempts, tasklog::Reader& reader) {
+  Printer out;
+  out.add("[");
+  for (std::size_t index = 0; index < attempts.size(); ++index) {
+    const AttemptRecord attempt = attempts.at(index);
+    std::string fields = Json(attempt_json(job, attempt)).line();
+    fields.pop_back();
+    out.add(index == 0 ? "\n  " : ",\n  ");
+    out.add(fields);
+    for (const auto& [stream, name] :
+         {std::pair(tasklog::Stream::out, "stdout"), std::pair(tasklog::Stream::err, "stderr")}) {
+      JsonEscaper text;
+      out.add(fmt::format(R"(,"{}":")", name));
+      reader.peek(attempt.id, stream, UINT64_MAX, [&](std::string_view bytes) { out.add(text.add(bytes)); });
+      out.add(text.finish() + '"');
+    }
+    out.add("}");
+  }
+  out.add(attempts.size() == 0 ? "]\n" : "\n]\n");
+  out.flush();
 }
 
 int show_logs(const Arguments& arguments) {
@@ -130,17 +137,16 @@ int show_logs(const Arguments& arguments) {
     return kExitSuccess;
   }
   tasklog::Reader reader = job_logs(source.folder(), job.id);
-  const std::vector<AttemptRecord> attempts = attempts_to_show(source, job, reader, filter);
+  const SortedAttempts attempts = attempts_to_show(source, job, reader, filter);
   if (arguments.has("--json")) {
-    Json::List list;
-    for (const AttemptRecord& attempt : attempts) list.push_back(attempt_with_text(job, attempt, reader));
-    print_json(list);
+    print_logs_json(job, attempts, reader);
     return kExitSuccess;
   }
   LogPrinter printer(job, reader);
-  for (const AttemptRecord& attempt : attempts) printer.show(attempt, /*with_state=*/true);
+  for (std::size_t index = 0; index < attempts.size(); ++index)
+    printer.show(attempts.at(index), /*with_state=*/true);
   printer.end_line();
-  if (attempts.empty())
+  if (attempts.size() == 0)
     print_to_stderr(fmt::format("Job {} has no output from its tasks to show.\n", job.id));
   return kExitSuccess;
 }

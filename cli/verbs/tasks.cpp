@@ -1,9 +1,12 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <functional>
+#include <map>
 #include <utility>
 
 #include "cli/client/job_source.h"
+#include "cli/client/sorted_attempts.h"
 #include "cli/verbs/verbs.h"
 #include "cli/views/job_views.h"
 #include "cli/views/terminal.h"
@@ -46,52 +49,83 @@ void note(const AttemptRecord& attempt, TaskRow& row) {
   row.error = headline_of(attempt.error);
 }
 
-/// Tasks that have not begun are known only from the submission. `stage_starts` has each step's first row.
-void describe_unbegun(Submission submission, const JobReport& job,
-                      const std::vector<std::size_t>& stage_starts, std::vector<TaskRow>& rows) {
-  StepIndex index;
-  std::vector<StageReport> steps;
-  for (StageDefinition& stage : submission.stages) {
-    const std::uint32_t step = index.add(stage, steps);
-    const std::uint32_t first =
-        stage.spec.step ? first_number_in_step(stage.spec) : steps[step].total - stage.spec.task_count;
-    // A step may have been listed since the job was reported.
-    for (std::uint32_t task = 0; task < stage.spec.task_count && first + task < job.stages[step].total;
-         ++task) {
-      TaskRow& row = rows[stage_starts[step] + first + task];
-      row.index = first + stage.tasks.index_of(task);
-      if (!stage.tasks.inputs.empty()) row.input = std::move(stage.tasks.inputs[task]);
-      if (!stage.tasks.splits.empty()) row.input = summary_of(stage.tasks.splits[task]);
-    }
+/// A job's tasks in order. Rows are made as they are visited, since there may be millions.
+class TaskRows {
+ public:
+  TaskRows(JobSource& source, const JobReport& job, std::optional<std::uint32_t> only_step)
+      : job_(job), only_step_(only_step), stages_(job.stages.size()) {
+    source.for_each_attempt(job.id, [&](const AttemptRecord& attempt) {
+      // An open job may have grown since it was reported.
+      if (attempt.step() >= job.stages.size() || !is_shown(attempt.step())) return;
+      const StageReport& step = step_of(job, attempt);
+      const std::int64_t position = step.kind == StageKind::command ? attempt.task.index : attempt.index;
+      if (position < step.total)
+        attempts_.add({attempt.step(), static_cast<std::uint32_t>(position)}, attempt);
+    });
+    attempts_.sort();
+    if (job.state != JobState::succeeded && has_unbegun()) read_submission(source);
   }
-}
 
-std::vector<TaskRow> rows_of(JobSource& source, const JobReport& job) {
-  std::vector<TaskRow> rows;
-  std::vector<std::size_t> stage_starts;
-  for (const StageReport& stage : job.stages) {
-    stage_starts.push_back(rows.size());
-    for (std::uint32_t task = 0; task < stage.total; ++task) rows.push_back({.step = &stage, .index = task});
-  }
-  if (job.state != JobState::succeeded) {
-    try {
-      describe_unbegun(source.submission(job.id), job, stage_starts, rows);
-    } catch (const Error&) {
-      // A journal may lack the splits of a job that has ended.
-      const bool is_command = job.stages.front().kind == StageKind::command;
-      const JobState state = source.job({job.id}).state;
-      if (is_command ? state != JobState::succeeded : !has_ended(state)) throw;
+  void for_each(const std::function<void(const TaskRow&)>& visit) const {
+    std::size_t next = 0;
+    for (std::uint32_t step = 0; step < job_.stages.size(); ++step) {
+      for (std::uint32_t task = 0; is_shown(step) && task < job_.stages[step].total; ++task) {
+        TaskRow row = unbegun_row(step, task);
+        for (; next < attempts_.size() && attempts_.key(next) == SortedAttempts::Key{step, task}; ++next)
+          note(attempts_.at(next), row);
+        visit(row);
+      }
     }
   }
-  source.for_each_attempt(job.id, [&](const AttemptRecord& attempt) {
-    // An open job may have grown since it was reported.
-    if (attempt.step() >= job.stages.size()) return;
-    const StageReport& step = step_of(job, attempt);
-    const std::int64_t position = step.kind == StageKind::command ? attempt.task.index : attempt.index;
-    if (position < step.total) note(attempt, rows.at(stage_starts[attempt.step()] + position));
-  });
-  return rows;
-}
+
+ private:
+  [[nodiscard]] bool is_shown(std::uint32_t step) const { return only_step_.value_or(step) == step; }
+
+  [[nodiscard]] bool has_unbegun() const {
+    std::uint64_t left = 0;
+    for (std::uint32_t step = 0; step < job_.stages.size(); ++step)
+      left += is_shown(step) ? job_.stages[step].total : 0;
+    for (std::size_t index = 0; index < attempts_.size(); ++index)
+      left -= index == 0 || attempts_.key(index) != attempts_.key(index - 1) ? 1 : 0;
+    return left > 0;
+  }
+
+  /// Tasks that have not begun are known only from the submission.
+  void read_submission(JobSource& source) try {
+    StepIndex index;
+    std::vector<StageReport> steps;
+    for (StageDefinition& stage : source.submission(job_.id).stages) {
+      const std::uint32_t step = index.add(stage, steps);
+      const std::uint32_t first =
+          stage.spec.step ? first_number_in_step(stage.spec) : steps[step].total - stage.spec.task_count;
+      if (stage.spec.task_count > 0) stages_.at(step).emplace(first, std::move(stage));
+    }
+  } catch (const Error&) {
+    // A journal may lack the splits of a job that has ended.
+    const bool is_command = job_.stages.front().kind == StageKind::command;
+    const JobState state = source.job({job_.id}).state;
+    if (is_command ? state != JobState::succeeded : !has_ended(state)) throw;
+  }
+
+  [[nodiscard]] TaskRow unbegun_row(std::uint32_t step, std::uint32_t position) const {
+    TaskRow row{.step = &job_.stages[step], .index = position};
+    const auto after = stages_[step].upper_bound(position);
+    if (after == stages_[step].begin()) return row;
+    const auto& [first, stage] = *std::prev(after);
+    const std::uint32_t task = position - first;
+    if (task >= stage.spec.task_count) return row;
+    row.index = first + stage.tasks.index_of(task);
+    if (!stage.tasks.inputs.empty()) row.input = stage.tasks.inputs[task];
+    if (!stage.tasks.splits.empty()) row.input = summary_of(stage.tasks.splits[task]);
+    return row;
+  }
+
+  const JobReport& job_;
+  std::optional<std::uint32_t> only_step_;
+  SortedAttempts attempts_;
+  std::vector<std::map<std::uint32_t, StageDefinition>>
+      stages_;  ///< By step, and by the position of their first task.
+};
 
 std::string_view state_of(const TaskRow& row, const JobReport& job) {
   if (row.attempts == 0) return has_ended(job.state) || row.step->is_skipped ? "skipped" : "waiting";
@@ -101,18 +135,23 @@ std::string_view state_of(const TaskRow& row, const JobReport& job) {
 
 std::string shown_if(bool known, const std::string& text) { return known ? text : ""; }
 
-void print_table(const std::vector<TaskRow>& rows, const JobReport& job) {
+std::vector<std::string> cells_of(const TaskRow& row, const JobReport& job) {
+  return {fmt::format("{}{}", shown_if(!is_plain_array(*row.step), fmt::format("{} ", row.step->label())),
+                      row.index),
+          std::string(state_of(row, job)),
+          shown_if(row.has_exited(), std::to_string(row.exit_status)),
+          shown_if(row.is_measured(), format_seconds(row.run_s)),
+          shown_if(row.is_measured(), format_bytes(row.peak_memory_bytes)),
+          row.worker,
+          std::to_string(row.attempts),
+          row.input};
+}
+
+void print_table(const TaskRows& rows, const JobReport& job, Printer& out) {
   Table table({"TASK", "STATE", "EXIT", "TIME", "MEMORY", "WORKER", "ATTEMPTS", "INPUT"});
-  for (const TaskRow& row : rows) {
-    table.add(
-        {fmt::format("{}{}", shown_if(!is_plain_array(*row.step), fmt::format("{} ", row.step->label())),
-                     row.index),
-         std::string(state_of(row, job)), shown_if(row.has_exited(), std::to_string(row.exit_status)),
-         shown_if(row.is_measured(), format_seconds(row.run_s)),
-         shown_if(row.is_measured(), format_bytes(row.peak_memory_bytes)), row.worker,
-         std::to_string(row.attempts), row.input});
-  }
-  print(table.text());
+  rows.for_each([&](const TaskRow& row) { table.fit(cells_of(row, job)); });
+  out.add(table.text());
+  rows.for_each([&](const TaskRow& row) { out.add(table.line(cells_of(row, job))); });
 }
 
 std::string csv_line(const TaskRow& row, const JobReport& job) {
@@ -139,15 +178,22 @@ std::string json_line(const TaskRow& row, const JobReport& job) {
       .line();
 }
 
-/// Prints in pieces, since there may be a million rows.
-void print_lines(const std::vector<TaskRow>& rows, const JobReport& job, bool as_json) {
-  std::string text =
-      as_json ? "[" : "stage,task,input,state,exit_status,run_s,peak_memory_bytes,worker,attempts,error\n";
-  for (const TaskRow& row : rows) {
-    text += as_json ? (&row == rows.data() ? "\n  " : ",\n  ") + json_line(row, job) : csv_line(row, job);
-    if (text.size() >= 64 * kKiB) print(shown_on(STDOUT_FILENO, std::exchange(text, {})));
-  }
-  print(shown_on(STDOUT_FILENO, text + (as_json ? "\n]\n" : "")));
+void print_csv(const TaskRows& rows, const JobReport& job, Printer& out) {
+  const bool on_terminal = ::isatty(STDOUT_FILENO) != 0;
+  out.add("stage,task,input,state,exit_status,run_s,peak_memory_bytes,worker,attempts,error\n");
+  rows.for_each([&](const TaskRow& row) {
+    out.add(on_terminal ? printable_lines(csv_line(row, job)) : csv_line(row, job));
+  });
+}
+
+void print_json_rows(const TaskRows& rows, const JobReport& job, Printer& out) {
+  std::string_view separator = "\n  ";
+  out.add("[");
+  rows.for_each([&](const TaskRow& row) {
+    out.add(std::exchange(separator, ",\n  "));
+    out.add(json_line(row, job));
+  });
+  out.add("\n]\n");
 }
 
 int list_tasks(const Arguments& arguments) {
@@ -155,14 +201,12 @@ int list_tasks(const Arguments& arguments) {
   const JobId id = job_from(arguments);
   JobSource source = JobSource::from(arguments);
   const JobReport job = source.job({id});
-  const std::optional<std::uint32_t> step = chosen_step(arguments, job);
-  std::vector<TaskRow> rows = rows_of(source, job);
-  if (step) std::erase_if(rows, [&](const TaskRow& row) { return row.step != &job.stages[*step]; });
-  if (arguments.has("--csv") || arguments.has("--json")) {
-    print_lines(rows, job, arguments.has("--json"));
-  } else {
-    print_table(rows, job);
-  }
+  const TaskRows rows(source, job, chosen_step(arguments, job));
+  Printer out;
+  (arguments.has("--csv")    ? print_csv
+   : arguments.has("--json") ? print_json_rows
+                             : print_table)(rows, job, out);
+  out.flush();
   return kExitSuccess;
 }
 

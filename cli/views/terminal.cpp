@@ -10,6 +10,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/base/units.h"
 
 namespace formic::cli {
 
@@ -33,27 +34,43 @@ void print_error(std::string_view message) {
   print_to_stderr(fmt::format("formic: {}\n", printable_lines(message)));
 }
 
+void Printer::add(std::string_view text) {
+  unwritten_ += text;
+  if (unwritten_.size() >= 64 * kKiB) flush();
+}
+
+void Printer::flush() {
+  print(unwritten_);
+  unwritten_.clear();
+}
+
 void Table::add(std::vector<std::string> cells) {
-  widths_.resize(std::max(widths_.size(), cells.size()));
-  for (std::size_t column = 0; column < cells.size(); ++column) {
-    cells[column] = printable(cells[column]);
-    widths_[column] = std::max(widths_[column], width_of(cells[column]));
-  }
+  fit(cells);
   rows_.push_back(std::move(cells));
 }
 
 std::string Table::text() const {
+  std::string text;
+  for (const auto& row : rows_) text += line(row);
+  return text;
+}
+
+void Table::fit(const std::vector<std::string>& cells) {
+  widths_.resize(std::max(widths_.size(), cells.size()));
+  for (std::size_t column = 0; column < cells.size(); ++column)
+    widths_[column] = std::max(widths_[column], width_of(printable(cells[column])));
+}
+
+std::string Table::line(const std::vector<std::string>& cells) const {
   constexpr std::size_t kGap = 2;
   std::string text;
-  for (const auto& row : rows_) {
-    std::size_t padding = 0;
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      if (!row[column].empty()) text.append(std::exchange(padding, 0), ' ').append(row[column]);
-      padding += widths_[column] - width_of(row[column]) + kGap;
-    }
-    text += '\n';
+  std::size_t padding = 0;
+  for (std::size_t column = 0; column < cells.size(); ++column) {
+    const std::string cell = printable(cells[column]);
+    if (!cell.empty()) text.append(std::exchange(padding, 0), ' ').append(cell);
+    padding += widths_[column] - std::min(widths_[column], width_of(cell)) + kGap;
   }
-  return text;
+  return text + '\n';
 }
 
 std::string csv_cell(std::string_view text) {

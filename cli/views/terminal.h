@@ -25,6 +25,16 @@ void print_to_stderr(std::string_view text);
 /// Writes "formic: MESSAGE" to stderr, made printable.
 void print_error(std::string_view message);
 
+/// Gathers many small texts into few writes to stdout. What is not flushed is lost.
+class Printer {
+ public:
+  void add(std::string_view text);
+  void flush();
+
+ private:
+  std::string unwritten_;
+};
+
 inline void print_json(const Json& json) { print(json.text()); }
 
 /// Aligned columns. Cells may hold anything: they are made printable.
@@ -35,6 +45,11 @@ class Table {
 
   void add(std::vector<std::string> cells);
   [[nodiscard]] std::string text() const;
+
+  // In place of those two, for more rows than should be held: `fit` them all, and then take the `line` of
+  // each.
+  void fit(const std::vector<std::string>& cells);
+  [[nodiscard]] std::string line(const std::vector<std::string>& cells) const;
 
  private:
   std::vector<std::vector<std::string>> rows_;

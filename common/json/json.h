@@ -35,4 +35,15 @@ struct Json {
   std::variant<std::nullptr_t, bool, std::int64_t, std::uint64_t, double, std::string, List, Object> value;
 };
 
+/// Makes the inside of a JSON string, as Json does, from text that comes in pieces.
+class JsonEscaper {
+ public:
+  /// Holds back a character that the next piece may complete.
+  std::string add(std::string_view piece);
+  std::string finish();
+
+ private:
+  std::string held_;
+};
+
 }  // namespace formic

@@ -59,6 +59,14 @@ std::uint64_t scan_frames(const File& file, std::uint64_t offset,
   return offset;
 }
 
+Origin origin_at(const File& file, std::uint64_t offset) {
+  HeaderBytes bytes{};
+  if (file.read_at(offset - bytes.size(), bytes) != bytes.size())
+    throw Error(fmt::format("{} has been cut short", file.path()));
+  const auto header = std::bit_cast<Header>(bytes);
+  return {header.attempt, header.stage, header.index, header.number};
+}
+
 void cut_torn_frame(const File& file, std::uint64_t whole_bytes) {
   if (whole_bytes < file.size_bytes() && ::ftruncate(file.fd(), static_cast<off_t>(whole_bytes)) != 0) {
     throw_errno("truncate", file.path());

@@ -52,6 +52,9 @@ std::string encode_frame(const Origin& origin, Stream stream, std::string_view b
 std::uint64_t scan_frames(const File& file, std::uint64_t offset,
                           const std::function<void(const Frame&)>& visit);
 
+/// The origin of a frame that scan_frames has given with this Frame::offset.
+Origin origin_at(const File& file, std::uint64_t offset);
+
 /// Drops what follows the last whole frame, which ends at `whole_bytes`, since readers cannot get past it.
 void cut_torn_frame(const File& file, std::uint64_t whole_bytes);
 

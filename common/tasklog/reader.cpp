@@ -40,30 +40,44 @@ Reader::Reader(RemoteFolder remote, std::string spool_folder)
 }
 
 void Reader::refresh() {
-  for (const LogFile& file : remote_ ? remote_->list() : list_files(folder_)) {
-    std::uint64_t& scanned_bytes = scanned_bytes_[file.name];
-    while (scanned_bytes < file.size_bytes) {
-      const std::uint64_t end = remote_ ? scanned_bytes + spool(remote_->read(file.name, scanned_bytes))
-                                        : scan(open(file.name), scanned_bytes, file.name);
-      if (std::exchange(scanned_bytes, end) == end) break;
-    }
+  const auto sort = [this] {
+    untaken_.sort();
+    replies_.sort();
+  };
+  try {
+    for (const LogFile& file : remote_ ? remote_->list() : list_files(folder_)) catch_up(file);
+  } catch (const Error&) {
+    sort();
+    throw;
+  }
+  sort();
+}
+
+void Reader::catch_up(const LogFile& file) {
+  const auto [entry, is_new] =
+      files_.try_emplace(file.name, LogProgress{static_cast<std::uint32_t>(names_.size())});
+  if (is_new) names_.push_back(file.name);
+  auto& [number, scanned_bytes] = entry->second;
+  while (scanned_bytes < file.size_bytes) {
+    const std::uint64_t end = remote_ ? scanned_bytes + spool(remote_->read(file.name, scanned_bytes))
+                                      : scan(number, scanned_bytes);
+    if (std::exchange(scanned_bytes, end) == end) break;
   }
 }
 
-const File& Reader::open(const std::string& name) {
+const File& Reader::open(std::uint32_t file) {
   constexpr std::size_t kMostOpenFiles = 64;
-  if (const auto found = open_.find(name); found != open_.end()) return found->second;
+  if (spool_) return *spool_;
+  if (const auto found = open_.find(file); found != open_.end()) return found->second;
   if (open_.size() == kMostOpenFiles) open_.erase(open_.begin());
-  File file(folder_ + "/" + name, O_RDONLY);
+  File opened(folder_ + "/" + names_.at(file), O_RDONLY);
   if (on_open_) on_open_();
-  return open_.emplace(name, std::move(file)).first->second;
+  return open_.emplace(file, std::move(opened)).first->second;
 }
 
-std::uint64_t Reader::scan(const File& file, std::uint64_t offset, const std::string& name) {
-  return scan_frames(file, offset, [&](const Frame& frame) {
-    std::vector<Run>& runs = (frame.stream == Stream::reply ? replies_ : untaken_)[frame.origin.attempt];
-    if (runs.empty() || runs.back().file != name) runs.push_back({name});
-    runs.back().frames.push_back(frame);
+std::uint64_t Reader::scan(std::uint32_t file, std::uint64_t offset) {
+  return scan_frames(open(file), offset, [&](const Frame& frame) {
+    (frame.stream == Stream::reply ? replies_ : untaken_).add(frame, file);
   });
 }
 
@@ -71,15 +85,26 @@ std::uint64_t Reader::spool(std::string_view bytes) {
   if (!spool_) spool_ = open_spool(folder_);
   const std::uint64_t start = spool_->size_bytes();
   spool_->write(bytes);
-  const std::uint64_t end = scan(*spool_, start, "");
+  const std::uint64_t end = scan(0, start);
   cut_torn_frame(*spool_, end);
   return end - start;
 }
 
-std::vector<Origin> Reader::attempts_with_text() const {
+std::string Reader::bytes_of(const FrameIndex::Entry& entry) {
+  std::string bytes(entry.length, '\0');
+  bytes.resize(open(entry.file).read_at(entry.offset, bytes));
+  return bytes;
+}
+
+std::vector<Origin> Reader::origins_in(const FrameIndex& index) {
   std::vector<Origin> origins;
-  origins.reserve(untaken_.size());
-  for (const auto& [attempt, runs] : untaken_) origins.push_back(runs.front().frames.front().origin);
+  index.for_each_first(
+      [&](const FrameIndex::Entry& entry) { origins.push_back(origin_at(open(entry.file), entry.offset)); });
+  return origins;
+}
+
+std::vector<Origin> Reader::attempts_with_text() {
+  std::vector<Origin> origins = origins_in(untaken_);
   std::ranges::sort(origins, {}, [](const Origin& origin) {
     return std::tuple(origin.stage, origin.index, origin.number, origin.attempt);
   });
@@ -87,14 +112,32 @@ std::vector<Origin> Reader::attempts_with_text() const {
 }
 
 void Reader::take(AttemptId attempt, const Sink& sink) {
-  if (const auto taken = untaken_.extract(attempt)) read(taken.mapped(), sink);
+  for (const FrameIndex::Entry& entry : untaken_.of(attempt))
+    sink(static_cast<Stream>(entry.stream), bytes_of(entry));
+  untaken_.remove(attempt);
+}
+
+std::uint64_t Reader::peek(AttemptId attempt, Stream stream, std::uint64_t most_bytes,
+                           const std::function<void(std::string_view)>& sink) {
+  const FrameIndex::Entries entries = untaken_.of(attempt);
+  std::uint64_t total_bytes = 0;
+  for (const FrameIndex::Entry& entry : entries)
+    total_bytes += static_cast<Stream>(entry.stream) == stream ? entry.length : 0;
+  std::uint64_t skipped_bytes = total_bytes - std::min(total_bytes, most_bytes);
+  for (const FrameIndex::Entry& entry : entries) {
+    if (static_cast<Stream>(entry.stream) != stream) continue;
+    if (skipped_bytes < entry.length) {
+      const std::string bytes = bytes_of(entry);
+      sink(std::string_view(bytes).substr(std::min<std::uint64_t>(skipped_bytes, bytes.size())));
+    }
+    skipped_bytes -= std::min<std::uint64_t>(skipped_bytes, entry.length);
+  }
+  return total_bytes;
 }
 
 std::optional<std::string> Reader::reply_of(AttemptId attempt) {
-  const auto found = replies_.find(attempt);
-  if (found == replies_.end()) return std::nullopt;
   std::string stored;
-  read(found->second, [&](Stream, std::string_view bytes) { stored += bytes; });
+  for (const FrameIndex::Entry& entry : replies_.of(attempt)) stored += bytes_of(entry);
   std::uint64_t length = 0;
   if (stored.size() < sizeof length) return std::nullopt;
   std::memcpy(&length, stored.data(), sizeof length);
@@ -102,39 +145,21 @@ std::optional<std::string> Reader::reply_of(AttemptId attempt) {
   return stored.size() == length ? std::optional(std::move(stored)) : std::nullopt;
 }
 
-std::vector<Origin> Reader::attempts_with_replies() const {
-  std::vector<Origin> origins;
-  origins.reserve(replies_.size());
-  for (const auto& [attempt, runs] : replies_) origins.push_back(runs.front().frames.front().origin);
-  return origins;
-}
+std::vector<Origin> Reader::attempts_with_replies() { return origins_in(replies_); }
 
 void Reader::discard_reply(AttemptId attempt) {
   constexpr std::uint32_t kLeastHoleBytes = 16 * 1024;
-  const auto taken = replies_.extract(attempt);
-  if (!taken) return;
-  for (const Run& run : taken.mapped()) {
-    if (run.frames.front().length < kLeastHoleBytes) continue;
+  for (const FrameIndex::Entry& entry : replies_.of(attempt)) {
+    if (entry.length < kLeastHoleBytes) continue;
     // If this fails, the space is freed when the job is forgotten.
-    const Descriptor file(
-        remote_ ? ::fcntl(spool_->fd(), F_DUPFD_CLOEXEC, 0)
-                : ::open(fmt::format("/proc/self/fd/{}", open(run.file).fd()).c_str(), O_WRONLY | O_CLOEXEC));
-    for (const Frame& frame : run.frames)
-      ::fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(frame.offset),
-                  frame.length);
+    const int fd = open(entry.file).fd();
+    const Descriptor file(remote_
+                              ? ::fcntl(fd, F_DUPFD_CLOEXEC, 0)
+                              : ::open(fmt::format("/proc/self/fd/{}", fd).c_str(), O_WRONLY | O_CLOEXEC));
+    ::fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(entry.offset),
+                entry.length);
   }
-}
-
-void Reader::read(const std::vector<Run>& runs, const Sink& sink) {
-  std::string bytes;
-  for (const Run& run : runs) {
-    const File& file = remote_ ? *spool_ : open(run.file);
-    for (const Frame& frame : run.frames) {
-      bytes.resize(frame.length);
-      bytes.resize(file.read_at(frame.offset, bytes));
-      sink(frame.stream, bytes);
-    }
-  }
+  replies_.remove(attempt);
 }
 
 }  // namespace formic::tasklog

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/tasklog/frame.h"
+#include "common/tasklog/frame_index.h"
 
 namespace formic::tasklog {
 
@@ -39,40 +40,48 @@ class Reader {
 
   /// Whether it has found any text that is yet to be taken.
   [[nodiscard]] bool has_text() const { return !untaken_.empty(); }
+  [[nodiscard]] bool has_text(AttemptId attempt) const { return !untaken_.of(attempt).empty(); }
   /// The attempts that have text to take, by stage, index and number.
-  [[nodiscard]] std::vector<Origin> attempts_with_text() const;
+  [[nodiscard]] std::vector<Origin> attempts_with_text();
 
   /// Passes to `sink`, in order and in pieces, whatever text of the attempt has not been taken before.
   void take(AttemptId attempt, const Sink& sink);
+  /// Passes on the last `most_bytes` of one stream's untaken text, and leaves it untaken. Returns the length
+  /// of it all.
+  std::uint64_t peek(AttemptId attempt, Stream stream, std::uint64_t most_bytes,
+                     const std::function<void(std::string_view)>& sink);
 
   /// The attempt's reply, which is no part of its text. Empty unless all of it has been found.
   std::optional<std::string> reply_of(AttemptId attempt);
   /// The attempts of which some reply has been found and not discarded, by rising id.
-  [[nodiscard]] std::vector<Origin> attempts_with_replies() const;
+  [[nodiscard]] std::vector<Origin> attempts_with_replies();
   /// Forgets a reply, and frees its space on this machine's disk if it is large.
   void discard_reply(AttemptId attempt);
 
  private:
-  /// Frames that follow one another in one file.
-  struct Run {
-    std::string file;
-    std::vector<Frame> frames;
+  struct LogProgress {
+    std::uint32_t number = 0;  ///< Its place in `names_`.
+    std::uint64_t scanned_bytes = 0;
   };
 
-  const File& open(const std::string& name);
-  void read(const std::vector<Run>& runs, const Sink& sink);
-  std::uint64_t scan(const File& file, std::uint64_t offset, const std::string& name);
+  void catch_up(const LogFile& file);
+  /// The spool, for a remote folder.
+  const File& open(std::uint32_t file);
+  std::string bytes_of(const FrameIndex::Entry& entry);
+  std::vector<Origin> origins_in(const FrameIndex& index);
+  std::uint64_t scan(std::uint32_t file, std::uint64_t offset);
   /// Appends the whole frames in `bytes` to the spool, and returns their length.
   std::uint64_t spool(std::string_view bytes);
 
   std::string folder_;
   std::function<void()> on_open_;
-  std::map<std::string, File> open_;  ///< A bounded number, by name.
+  std::map<std::uint32_t, File> open_;  ///< A bounded number.
   std::optional<RemoteFolder> remote_;
   std::optional<File> spool_;
-  std::map<std::string, std::uint64_t> scanned_bytes_;  ///< By file.
-  std::map<AttemptId, std::vector<Run>> untaken_;
-  std::map<AttemptId, std::vector<Run>> replies_;
+  std::vector<std::string> names_;
+  std::map<std::string, LogProgress> files_;
+  FrameIndex untaken_;
+  FrameIndex replies_;
 };
 
 }  // namespace formic::tasklog

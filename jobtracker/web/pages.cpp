@@ -13,11 +13,6 @@ namespace {
 
 constexpr std::size_t kBriefErrorBytes = 200;
 
-struct Tail {
-  std::string text;
-  std::uint64_t total_bytes = 0;
-};
-
 constexpr std::size_t kMaxDetailedAttempts = 2000;
 constexpr std::size_t kReportLogBytes = 4 * kKiB;
 
@@ -86,19 +81,19 @@ Json::Object brief_json(const JobReport& job, const AttemptRecord& attempt) {
 }
 
 Json::Object log_json(tasklog::Reader& reader, AttemptId attempt, std::size_t max_bytes) {
-  Tail out;
-  Tail err;
-  reader.take(attempt, [&](tasklog::Stream stream, std::string_view bytes) {
-    auto& [text, total_bytes] = stream == tasklog::Stream::out ? out : err;
-    total_bytes += bytes.size();
-    text += bytes;
-    text.erase(0, text.size() - std::min(text.size(), max_bytes));
-  });
-  return {{"stdout", std::move(out.text)},
-          {"stderr", std::move(err.text)},
-          {"stdout_bytes", out.total_bytes},
-          {"stderr_bytes", err.total_bytes},
-          {"cut", std::max(out.total_bytes, err.total_bytes) > max_bytes}};
+  Json::Object log;
+  std::uint64_t longest_bytes = 0;
+  for (const auto& [stream, name] :
+       {std::pair(tasklog::Stream::out, "stdout"), std::pair(tasklog::Stream::err, "stderr")}) {
+    std::string tail;
+    const std::uint64_t total_bytes =
+        reader.peek(attempt, stream, max_bytes, [&](std::string_view bytes) { tail += bytes; });
+    log.emplace_back(name, std::move(tail));
+    log.emplace_back(fmt::format("{}_bytes", name), total_bytes);
+    longest_bytes = std::max(longest_bytes, total_bytes);
+  }
+  log.emplace_back("cut", longest_bytes > max_bytes);
+  return log;
 }
 
 std::string live_page() { return page_with(Json::Object{{"kind", "live"}}); }

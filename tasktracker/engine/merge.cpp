@@ -148,9 +148,16 @@ MergedRuns::MergedRuns(Attempt& attempt, std::vector<StoredRun> runs, std::uint6
 bool MergedRuns::sort_in_memory(std::span<const StoredRun> runs, std::uint64_t memory_bytes) {
   SortArena arena(memory_bytes, 1);
   std::uint64_t bytes_read = 0;
+  std::uint64_t reported_bytes = 0;
   const std::unique_ptr<RecordSource> records = read_in_turn(runs, bytes_read);
-  while (const Record* record = records->next()) {
-    if (!arena.try_add(0, record->key, record->value)) return false;
+  for (auto batch = records->next_batch(); !batch.empty(); batch = records->next_batch()) {
+    for (const Record& record : batch) {
+      if (!arena.try_add(0, record.key, record.value)) return false;
+    }
+    if (bytes_read >= reported_bytes + kBlockBytes) {
+      reported_bytes = bytes_read;
+      attempt_.keep_alive();
+    }
   }
   arena.group_by_partition();
   merged_ = arena_.emplace(std::move(arena)).sorted(0);

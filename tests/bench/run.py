@@ -14,6 +14,7 @@ from pathlib import Path
 import blocked_row
 import chart
 import growth_rows
+import listing_row
 import python_rows
 import results
 import scale_rows
@@ -50,6 +51,7 @@ ROWS: dict[str, Callable[[Settings], list[results.Figure]]] = {
     "two-workers": growth_rows.two_workers,
     "one-kill": growth_rows.one_kill,
     "memory": growth_rows.memory,
+    "listings": listing_row.listings,
     "stand-ins": scale_rows.stand_ins,
     "blocked": blocked_row.blocked,
     "real-workers": scale_rows.real_workers,

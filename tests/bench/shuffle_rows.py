@@ -37,7 +37,9 @@ def large_sort(settings: Settings) -> list[Figure]:
         return execute(contender)
 
     goals = [(peers.duckdb_sort(records), 1.7)]
-    figures = race(label("sort", records), settings.job("sort", records), goals, in_order, settings.runs, timer)
+    figures = race(
+        label("sort", records), settings.job("sort", records), goals, in_order, settings.runs, timer
+    )
     copy = Contender("a synced copy", ["dd", f"if={records}", "of=copy", "bs=1M", "conv=fsync"], "copy")
     (floor,) = take_turns([copy], lambda out: out.stat().st_size, settings.runs, timer)
     return [*figures, Figure(label("copy", records), str(floor), "", True)]
@@ -68,7 +70,9 @@ def two_hosts(settings: Settings) -> list[Figure]:
 
 
 def join(settings: Settings) -> list[Figure]:
-    customers, orders = (warmed(inputs.generated(kind, settings.scaled(500))) for kind in ("customers", "orders"))
+    customers, orders = (
+        warmed(inputs.generated(kind, settings.scaled(500))) for kind in ("customers", "orders")
+    )
     ours = settings.job(settings.built("tests/bin/countries"), customers, orders)
     goals = [(peers.duckdb_countries(customers, orders), 1)]
     return race(label("CSV join", orders), ours, goals, in_any_order, settings.runs)
@@ -84,7 +88,9 @@ def rank_pages(settings: Settings, spark_job: str) -> list[Figure]:
     rounds = ["-D", f"iterations={PAGERANK_ITERATIONS}", "-D", "tolerance=0"]
     ours = settings.job(settings.built("examples/pagerank"), edges, *rounds)
     spark = Contender("Spark", peers.spark_submit(spark_job, edges, "out", str(PAGERANK_ITERATIONS)), "out")
-    return race(label(spark_job.replace("pagerank", "PageRank"), edges), ours, [(spark, 10)], answer, settings.runs)
+    return race(
+        label(spark_job.replace("pagerank", "PageRank"), edges), ours, [(spark, 10)], answer, settings.runs
+    )
 
 
 def pagerank(settings: Settings) -> list[Figure]:

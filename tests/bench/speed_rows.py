@@ -10,7 +10,11 @@ from inputs import label, warmed
 from measure import CORES, WORK, Contender, Settings, Times, compared, race, take_turns
 from results import Figure
 
-GREP_PATTERNS = {"a word": "zygote", "three words": "Sherlock|Holmes|Watson", "classes": "[A-Z][a-z]+ing [a-z]+ly"}
+GREP_PATTERNS = {
+    "a word": "zygote",
+    "three words": "Sherlock|Holmes|Watson",
+    "classes": "[A-Z][a-z]+ing [a-z]+ly",
+}
 
 
 def count_words(

@@ -122,7 +122,7 @@ JobOutcome run_job(const Job& job, engine::JobRequest request) {
   request.builtin = &job;
   request.output = home / "out";
   const Submission submission = engine::prepare(request);
-  SequentialCluster cluster(submission.spec.output.value(), request.parameters,
+  SequentialCluster cluster(submission.spec.output.value(), submission.spec.programs.front().parameters,
                             [&](engine::Attempt& attempt) { engine::run_native_task(job, attempt); });
   cluster.add(submission.stages);
   return cluster.commit(home);

@@ -176,6 +176,54 @@ TEST_F(Packed, TextThatLooksPackedIsText) {
   }
 }
 
+TEST_F(Packed, AGzipMemberMayComeInAnyPiecesAndLeavesWhatFollows) {
+  test::for_each_seed(40, [](std::uint64_t seed) {
+    Random random(seed);
+    const std::string text = numbers(seed, random.below(random.chance(0.5) ? 3 : 3000));
+    std::string member = random.chance(0.3) ? stored_gzip(text + "\n") : compress(".gz", text + "\n");
+    member[3] |= 4 | 8 | 16;  // An extra field, a name and a comment follow the fixed header.
+    member.insert(10, "\2\0xyname\0comment\0"s);
+    const std::string stored = member + "the next member";
+    const std::unique_ptr<Decompressor> decompressor = make_decompressor(Codec::gzip, 0);
+    std::string unpacked;
+    std::size_t used_bytes = 0;
+    const std::uint64_t most_bytes = random.chance(0.5) ? 3 : 5000;
+    for (auto step = Decompressor::Step::more; step != Decompressor::Step::member_ended;) {
+      std::string room(1 + random.below(most_bytes), '\0');
+      std::span<char> out = room;
+      const std::string_view piece =
+          std::string_view(stored).substr(used_bytes, 1 + random.below(most_bytes));
+      std::span<const char> in = piece;
+      step = decompressor->run(in, out);
+      ASSERT_NE(step, Decompressor::Step::damaged);
+      used_bytes += piece.size() - in.size();
+      unpacked += room.substr(0, room.size() - out.size());
+    }
+    EXPECT_TRUE(unpacked == text + "\n");
+    EXPECT_EQ(used_bytes, member.size());
+  });
+}
+
+TEST_F(Packed, AFileThatIsUnpackedAheadGivesTheSameTextAndErrors) {
+  const std::string piece = numbers(0, 10'000);
+  const std::string member = compress(".gz", piece);
+  std::string text;
+  std::string stored;
+  while (text.size() < 6 * kMiB) {
+    text += piece;
+    stored += member;
+  }
+  EXPECT_TRUE(texts(plan("whole.gz", stored + compress(".gz", "last"))) ==
+              (Files{{"whole.gz", text + "last\n"}}));
+  EXPECT_THAT(texts(plan("short.gz", stored.substr(0, stored.size() - 3))).back(),
+              Pair("error", HasSubstr("is truncated")));
+  for (const std::size_t back : {2, 6}) {  // In the length, and in the checksum.
+    std::string damaged = stored;
+    ++damaged[damaged.size() - back];
+    EXPECT_THAT(texts(plan("damaged.gz", damaged)).back(), Pair("error", HasSubstr("is damaged")));
+  }
+}
+
 TEST_F(Packed, AnArchiveIsAFolder) {
   const Files files{{"./día/", ""},
                     {"./día/1", "\xEF\xBB\xBFone"},

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "common/base/error.h"
+#include "common/base/file.h"
 #include "common/storage/format/scanners.h"
 #include "common/storage/local/paths.h"
 #include "tasktracker/engine/map_output.h"
@@ -64,15 +65,20 @@ class Shuffled : public testing::Test {
   Pairs merged;
 };
 
-TEST_F(Shuffled, FewOpenFilesNarrowTheMergesAndAreNoDamage) {
+TEST_F(Shuffled, FewOpenFilesNeedNoFurtherPassAndAreNoDamage) {
   Pairs pairs;
   for (int number = 0; number < 100; ++number) pairs.emplace_back(std::to_string(1000 + number), "");
-  ASSERT_EQ(map(output, 1, kMiB, pairs).ending, Ending::succeeded);
-  const std::vector<FileRange> segments(200, find_partition(output, 0));
+  std::vector<FileRange> segments;
+  while (segments.size() < 60) {
+    const std::string path = folder / std::to_string(segments.size());
+    ASSERT_EQ(map(path, 1, kMiB, pairs).ending, Ending::succeeded);
+    segments.push_back(find_partition(path, 0));
+  }
   {
     const test::OpenFilesLimit limit(32);
     const TaskResult result = reduce(segments, kGiB);
     EXPECT_EQ(result.ending, Ending::succeeded) << result.error;
+    EXPECT_FALSE(result.counters.contains("spilled_records"));
     EXPECT_EQ(merged.size(), segments.size() * pairs.size());
     EXPECT_TRUE(std::ranges::is_sorted(merged));
   }
@@ -107,6 +113,34 @@ TEST_F(Shuffled, RecordsArriveAsAStableSortWouldLeaveThem) {
       EXPECT_TRUE(merged == Pairs(expected[partition].begin(), expected[partition].end()));
     }
     EXPECT_THAT(storage::names_in(spills.path()), testing::IsEmpty());
+  });
+}
+
+TEST_F(Shuffled, ManyShortRunsKeepTheirOrderInAnyMemoryAndNameADamagedOne) {
+  test::for_each_seed(6, [&](std::uint64_t seed) {
+    Random random(seed);
+    std::multimap<std::string, std::string> expected;
+    std::string gathered;
+    std::vector<FileRange> segments(100);
+    for (FileRange& segment : segments) {
+      Pairs pairs(1 +
+                  random.below(seed % 2 == 0 ? 5 : 400));  // The longer ones shrink, and then overflow 1 MiB.
+      for (Pair& pair : pairs)
+        expected.insert(pair = {random_key(random), std::to_string(expected.size()) + std::string(60, ' ')});
+      ASSERT_EQ(map(output, 1, kMiB, pairs).error, "");
+      segment = {folder / "gathered", gathered.size(), find_partition(output, 0).length};
+      gathered += read_file(output, kMiB).substr(0, segment.length);
+    }
+    folder.write("gathered", gathered);
+    for (const std::uint64_t memory_bytes : {2 * kMiB, 64 * kMiB}) {
+      ASSERT_EQ(reduce(segments, memory_bytes).error, "");
+      EXPECT_TRUE(merged == Pairs(expected.begin(), expected.end()));
+    }
+    ++gathered[segments[70].offset + segments[70].length - 1];
+    folder.write("gathered", gathered);
+    const TaskResult result = reduce(segments, 64 * kMiB);
+    EXPECT_EQ(result.ending, Ending::source_damaged);
+    EXPECT_EQ(result.bad_segment, 70U);
   });
 }
 
@@ -244,6 +278,12 @@ TEST(Scan, EveryInstructionSetAgreesWithAPlainLoop) {
     std::vector<std::uint32_t> marks(padded.size());
     marks.resize(scanner.list_csv_marks(padded.data(), 0, text.size(), ';', marks.data()));
     EXPECT_EQ(marks, expected_marks);
+    EXPECT_EQ(scanner.count_newlines(padded.data(), text.size()), expected.size());
+    storage::KeywordFilter newline;
+    for (storage::KeywordFilter::Probe& probe : newline.probes)
+      probe.by_low_half['\n' & 0xF] = probe.by_high_half['\n' >> 4] = 1;
+    const auto [block, places] = scanner.find_candidates(padded.data(), 0, text.size(), newline);
+    EXPECT_EQ(block + std::countr_zero(places), expected.front());
     for (std::size_t at = 0; at < text.size(); ++at) {
       const std::size_t lane = at % detail::kScanBytes;
       const bool space = (scanner.match_spaces(&padded[at - lane]) >> lane & 1) != 0;

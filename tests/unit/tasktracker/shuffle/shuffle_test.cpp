@@ -209,7 +209,14 @@ TEST(Shuffle, TakesMoreMapsThanOneBatchHolds) {
   Rig rig(1);
   rig.serve(0);
   for (std::size_t map = 0; map < kMaxPieces + 50; ++map) rig.add_map(0, std::to_string(map));
+  rig.add_map(0, std::string(OutputReader::kWindowBytes + 1, 'x'));
   rig.expect_exact(rig.fetch());
+
+  rig.local.same_host_shortcut = true;
+  const Fetched gathered = rig.fetch("gathered");
+  rig.expect_exact(gathered);
+  EXPECT_EQ(gathered.segments.front().path, rig.temp / "gathered");
+  EXPECT_THAT(gathered.segments.back().path, testing::EndsWith(".map"));
 }
 
 TEST(Shuffle, UsesOwnFilesInPlaceAndNeverThoseOfAnotherHost) {
@@ -241,7 +248,9 @@ TEST(Shuffle, NamesAllTheMissingOutputsAtOnce) {
 
 TEST(Shuffle, AFileShorterThanItsIndexSaysIsDamaged) {
   Rig rig(1);
-  rig.serve(0, [](const std::string& path, std::uint32_t) { return FileRange{path, 0, 3 * kMaxReadBytes}; });
+  rig.serve(0, reader_with([](const File&, std::uint32_t, std::uint32_t) {
+              return std::vector<std::uint64_t>{0, 0 + 3 * kMaxReadBytes};
+            }));
   rig.add_map(0, "short");
   const Fetched fetched = rig.fetch();
   EXPECT_EQ(fetched.ending, Ending::source_damaged);
@@ -339,7 +348,7 @@ TEST(Shuffle, AsksForNoMoreThanItsCreditsAndIgnoresWrongReplies) {
                });
   EXPECT_EQ(rig.fetch().ending, Ending::source_unreachable);
   EXPECT_THAT(asked_bytes,
-              testing::AllOf(testing::SizeIs(4), testing::Each(testing::Pair(testing::_, kMaxReadBytes))));
+              testing::AllOf(testing::SizeIs(12), testing::Each(testing::Pair(testing::_, kMaxReadBytes))));
 }
 
 TEST(Shuffle, SaysWhenItsOwnDiskIsFull) {
