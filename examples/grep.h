@@ -4,8 +4,9 @@
 #include <re2/re2.h>
 
 #include <stdexcept>
+#include <string>
 
-#include "required_keywords.h"
+#include "grep_pattern.h"
 
 namespace formic::examples {
 
@@ -14,10 +15,9 @@ namespace formic::examples {
 class Grep {
  public:
   explicit Grep(Context& context)
-      : pattern_(context.parameter("pattern"), options(context)),
-        keywords_(pattern_.ok()
-                      ? required_keywords(pattern_)
-                      : throw std::invalid_argument("the pattern is not valid: " + pattern_.error())),
+      : pattern_(with_alternatives_apart(valid_pattern(context)), options(context)),
+        keywords_(pattern_.ok() ? required_keywords(pattern_)
+                                : throw std::invalid_argument(pattern_.error())),
         invert_(context.parameter<bool>("invert", false)),
         matches_(context.counter("matching_lines")) {}
 
@@ -40,6 +40,12 @@ class Grep {
   void write(const Line& line, Output& out) {
     matches_.add();
     out.write(line.bytes());
+  }
+
+  static std::string valid_pattern(Context& context) {
+    const RE2 given(context.parameter("pattern"), options(context));
+    if (!given.ok()) throw std::invalid_argument("the pattern is not valid: " + given.error());
+    return given.pattern();
   }
 
   static RE2::Options options(Context& context) {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "examples/builtins.h"
-#include "examples/required_keywords.h"
+#include "examples/grep_pattern.h"
 #include "tests/sequential/run_job.h"
 #include "tests/support/seeds.h"
 
@@ -51,7 +51,7 @@ TEST(Grep, FindsWhatRe2FindsLineByLine) {
     const bool inverts = random.chance(0.3);
     RE2::Options options;
     options.set_case_sensitive(!ignores_case);
-    const RE2 model(pattern, options);
+    const RE2 model(examples::with_alternatives_apart(pattern), options);
     std::string text;
     Lines expected;
     for (int count = 0; count < 300; ++count) {
@@ -69,6 +69,18 @@ TEST(Grep, FindsWhatRe2FindsLineByLine) {
     EXPECT_EQ(outcome.lines(), expected) << pattern;
     EXPECT_EQ(outcome.counters.at("map_input_records"), 300);
   });
+}
+
+TEST(Grep, KeepsBothCasesOfALetterThatAnEarlierAlternativeHas) {
+  const TempFolder folder;
+  for (const char* pattern : {"foo|fo[oO]", "fo(o|(?i:o))", "f(?:oo|o[Oo])$"}) {
+    const engine::JobRequest request{.inputs = {folder.write("in", "foO\nfox\nfoo\n")},
+                                     .parameters = {{"pattern", pattern}}};
+    EXPECT_THAT(run_job(*examples::find_builtin("grep"), request).lines(), ElementsAre("foO", "foo"))
+        << pattern;
+  }
+  EXPECT_EQ(examples::with_alternatives_apart(R"(é|[|][]|][^]|][[:word:]|][\]|]\|\Q|\E|\Q|)"),
+            R"(é|()[|][]|][^]|][[:word:]|][\]|]\|\Q|\E|()\Q|)");
 }
 
 TEST(Grep, LooksFirstForTheLongestTextsThatAMatchNeeds) {

@@ -9,7 +9,21 @@
 #include <utility>
 #include <vector>
 
+// What grep works out about its pattern.
 namespace formic::examples {
+
+/// The same expression, with an empty group after each `|`. RE2 merges neighbouring alternatives into a
+/// class, and before 2024 lost a letter's other case in doing so: `a|[aA]` did not match `A`. Requires a
+/// valid pattern.
+inline std::string with_alternatives_apart(const std::string& pattern) {
+  // Only a class or a flag makes one alternative ignore case while another does not.
+  if (pattern.find('[') == std::string::npos && pattern.find("(?") == std::string::npos) return pattern;
+  const RE2 token(R"re((?s)(\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]|.))re");
+  std::string apart;
+  re2::StringPiece rest(pattern);
+  for (std::string next; RE2::Consume(&rest, token, &next);) apart += next == "|" ? "|()" : next;
+  return apart;
+}
 
 /// The longest run of ASCII in `text`.
 inline std::string_view ascii_part(std::string_view text) {
