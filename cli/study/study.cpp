@@ -49,9 +49,8 @@ std::map<JobId, const JobReport*> jobs_by_id(const sim::Run& run) {
   return jobs;
 }
 
-}  // namespace
-
-std::string table_of(const Study& study) {
+/// The headings, and then a row for each series.
+std::vector<std::vector<std::string>> cells_of(const Study& study) {
   std::vector<sim::Summary> summaries;
   std::set<std::string> policy_figures;
   for (const Series& series : study.series) {
@@ -70,7 +69,7 @@ std::string table_of(const Study& study) {
   headings.emplace_back("policy");
   for (const sim::FigureInfo& figure : shown) headings.emplace_back(figure.name);
   headings.insert(headings.end(), policy_figures.begin(), policy_figures.end());
-  Table table(std::move(headings));
+  std::vector<std::vector<std::string>> rows{std::move(headings)};
   for (std::size_t row = 0; row < summaries.size(); ++row) {
     const auto& [mean, margin] = summaries[row];
     std::vector<std::string> cells = study.series[row].point;
@@ -80,8 +79,16 @@ std::string table_of(const Study& study) {
     for (const std::string& name : policy_figures) {
       cells.push_back(mean.of_policy.contains(name) ? cell_of(mean.of_policy.at(name), 0) : "-");
     }
-    table.add(std::move(cells));
+    rows.push_back(std::move(cells));
   }
+  return rows;
+}
+
+}  // namespace
+
+std::string table_of(const Study& study) {
+  Table table;
+  for (std::vector<std::string>& cells : cells_of(study)) table.add(std::move(cells));
   const std::size_t seeds = study.series.front().runs.size();
   if (seeds == 1) return table.text();
   return fmt::format("{}Means over {} seeds, with 95% confidence intervals.\n", table.text(), seeds);
@@ -119,15 +126,28 @@ std::string csv_of(const Study& study) {
 }
 
 Json timeline_of(const std::string& policy, const sim::Run& run) {
-  const auto jobs = jobs_by_id(run);
-  Json::List attempts;
-  for (const auto& [attempt, alone_s] : run.attempts) {
-    if (attempt.state == AttemptState::withdrawn) continue;
-    attempts.emplace_back(web::brief_json(*jobs.at(attempt.task.job), attempt));
+  std::map<JobId, std::map<AttemptId, const AttemptRecord*>> by_job;
+  for (const auto& [attempt, alone_s] : run.attempts) by_job[attempt.task.job][attempt.id] = &attempt;
+  Json::List bars;
+  for (const JobReport& job : run.jobs) {
+    const auto for_each_attempt = [&](const auto& visit) {
+      for (const auto& [id, attempt] : by_job[job.id]) visit(*attempt);
+    };
+    std::ranges::move(web::study_bars(job, for_each_attempt), std::back_inserter(bars));
   }
   Json::Object timeline{{"policy", policy}};
-  timeline.emplace_back("attempts", std::move(attempts));
+  timeline.emplace_back("bars", std::move(bars));
   return timeline;
+}
+
+std::string report_of(Study study, const std::string& scenario, bool is_live) {
+  Json::List rows;
+  for (const std::vector<std::string>& cells : cells_of(study))
+    rows.emplace_back(Json::List(cells.begin(), cells.end()));
+  Json::Object data{
+      {"scenario", scenario}, {"live", is_live}, {"results", json_of(study)}, {"cells", std::move(rows)}};
+  data.emplace_back("timelines", std::move(study.timelines));
+  return web::study_page(std::move(data));
 }
 
 std::string attempts_csv_heading(const Study& study) {

@@ -32,6 +32,9 @@ std::string csv_of(const Study& study);
 /// A run's attempts for the report's timeline. The run must have kept them.
 Json timeline_of(const std::string& policy, const sim::Run& run);
 
+/// An HTML page, with the figures as table_of rounds them.
+std::string report_of(Study study, const std::string& scenario, bool is_live);
+
 /// For a CSV with a row for each attempt, with times counted from the run's start.
 std::string attempts_csv_heading(const Study& study);
 std::string attempts_csv_rows(const Series& series, std::uint64_t seed, const sim::Run& run);

@@ -78,9 +78,8 @@ std::string details_text(const JobReport& job) {
 
 void write_report(JobSource& source, const JobReport& job, const std::string& path) {
   File file(path, O_WRONLY | O_CREAT | O_TRUNC);
-  std::vector<AttemptRecord> attempts;
-  source.for_each_attempt(job.id, [&](const AttemptRecord& attempt) { attempts.push_back(attempt); });
-  file.write(web::job_page(job, attempts, job_logs(source.folder(), job.id)));
+  const auto for_each_attempt = [&](const auto& visit) { source.for_each_attempt(job.id, visit); };
+  file.write(web::job_page(job, for_each_attempt, job_logs(source.folder(), job.id)));
 }
 
 /// Reads the attempts twice, first for the columns' widths, since there may be millions.

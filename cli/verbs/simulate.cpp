@@ -14,7 +14,6 @@
 #include "common/config/settings_file.h"
 #include "jobtracker/sim/scenario_file.h"
 #include "jobtracker/sim/simulation.h"
-#include "jobtracker/web/pages.h"
 
 namespace formic::cli {
 namespace {
@@ -154,12 +153,13 @@ int simulate(const Arguments& arguments) {
   for (const std::vector<std::string>& point : points)
     run_point(arguments, scenario_at(point), point, study, attempts_file);
   if (arguments.has("--csv")) File(arguments.required("--csv"), O_WRONLY | O_TRUNC).write(csv_of(study));
+  const std::string summary = arguments.has("--json") ? json_of(study).text() : table_of(study);
   if (arguments.has("--report")) {
     File(arguments.required("--report"), O_WRONLY | O_TRUNC)
-        .write(web::study_page(arguments.text("SCENARIO").value_or("traces"), arguments.has("--live"),
-                               json_of(study), std::move(study.timelines)));
+        .write(report_of(std::move(study), arguments.text("SCENARIO").value_or("traces"),
+                         arguments.has("--live")));
   }
-  print(arguments.has("--json") ? json_of(study).text() : table_of(study));
+  print(summary);
   return kExitSuccess;
 }
 

@@ -10,6 +10,7 @@
 #include "cli/verbs/verbs.h"
 #include "cli/views/job_views.h"
 #include "cli/views/terminal.h"
+#include "common/base/text.h"
 #include "common/base/units.h"
 #include "common/model/job.h"
 
@@ -31,7 +32,7 @@ struct TaskRow {
 
   /// Whether the task's process ended by itself, and so has an exit status.
   [[nodiscard]] bool has_exited() const {
-    return state == AttemptState::succeeded || state == AttemptState::failed;
+    return state == AttemptState::succeeded || (state == AttemptState::failed && exit_status != 0);
   }
   [[nodiscard]] bool is_measured() const { return state != AttemptState::running; }
 };
@@ -47,6 +48,10 @@ void note(const AttemptRecord& attempt, TaskRow& row) {
   row.peak_memory_bytes = attempt.peak_memory_bytes;
   row.worker = attempt.worker;
   row.error = headline_of(attempt.error);
+  // Such a headline introduces the task's last messages, which end with the cause.
+  if (const std::string_view error = trim(attempt.error);
+      row.error.ends_with(':') && error.size() > row.error.size())
+    row.error.append(" ").append(trim(error.substr(error.rfind('\n'))));
 }
 
 /// A job's tasks in order. Rows are made as they are visited, since there may be millions.

@@ -49,14 +49,6 @@ std::string task_label(const JobReport& job, const AttemptRecord& attempt) {
   return fmt::format("{} {}", is_plain_array(step) ? "task" : step.label(), attempt.index);
 }
 
-std::string_view state_of(const StageReport& step, const JobReport& job) {
-  if (!step.error.empty()) return "failed";
-  if (step.is_skipped) return "skipped";
-  if (!step.awaits_listing && step.done == step.total) return "done";
-  if (has_ended(job.state)) return "stopped";
-  return step.running + step.done + step.failed > 0 ? "running" : "waiting";
-}
-
 std::string stages_text(const JobReport& job) {
   constexpr std::size_t kMostSteps = 6;
   std::vector<std::string> parts;

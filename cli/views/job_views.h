@@ -19,9 +19,6 @@ inline bool is_plain_array(const StageReport& step) {
   return step.kind == StageKind::command && !step.is_in_flow;
 }
 
-/// One word: waiting, running, done, failed, skipped or stopped.
-std::string_view state_of(const StageReport& step, const JobReport& job);
-
 /// The position of the step that --step names, if it is given. Throws Error if the job has none of that name.
 std::optional<std::uint32_t> chosen_step(const Arguments& arguments, const JobReport& job);
 inline Flag step_flag() { return {"--step", "NAME", "only this step of a flow or pipeline"}; }

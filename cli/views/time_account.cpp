@@ -92,26 +92,19 @@ std::vector<PathStep> TimeAccount::critical_path() const {
   const auto last_run = [&](std::uint32_t step) {
     return &*std::ranges::max_element(stages_[step], {}, &Run::end_s);
   };
-  // The steps of a loop come after one another, so only earlier ones are followed.
-  const auto last_of = [&](const auto& steps, std::size_t before) {
-    std::optional<std::pair<double, std::uint32_t>> last;
-    for (const std::uint32_t step : steps) {
-      if (step < before && !stages_[step].empty())
-        last = std::max(last, std::optional(std::pair(last_run(step)->end_s(), step)));
-    }
-    return last;
-  };
-  std::vector<std::uint32_t> all(stages_.size());
-  std::iota(all.begin(), all.end(), 0);
-  std::vector<PathStep> path;
-  for (auto last = last_of(all, all.size()); last;) {
-    const auto [end_s, step] = *last;
-    last = last_of(job_.stages[step].after, step);
-    const double start_s = std::ranges::min(stages_[step], {}, &Run::start_s).start_s;
-    path.push_back({std::string(job_.stages[step].label()), std::max(0.0, start_s - (last ? last->first : 0)),
-                    end_s - start_s, *last_run(step)->worker});
+  std::vector<std::optional<double>> ends_s(stages_.size());
+  for (std::uint32_t step = 0; step < stages_.size(); ++step) {
+    if (!stages_[step].empty()) ends_s[step] = last_run(step)->end_s();
   }
-  std::ranges::reverse(path);
+  std::vector<PathStep> path;
+  double reached_s = 0;
+  for (const std::uint32_t step : critical_steps(job_, ends_s)) {
+    const double start_s = std::ranges::min(stages_[step], {}, &Run::start_s).start_s;
+    const Run& last = *last_run(step);
+    path.push_back({std::string(job_.stages[step].label()), std::max(0.0, start_s - reached_s),
+                    last.end_s() - start_s, *last.worker});
+    reached_s = last.end_s();
+  }
   return path;
 }
 

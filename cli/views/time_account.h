@@ -30,7 +30,7 @@ struct StageTime {
   double longest_s = 0;
 };
 
-/// A step on the critical path: the chain of steps, each the last to end before the next, that ends last.
+/// One of critical_steps.
 struct PathStep {
   std::string label;
   double wait_s = 0;  ///< From the end of the step before, or from the submission, to its first attempt.

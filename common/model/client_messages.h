@@ -29,10 +29,13 @@ struct GetJob {
 struct ListAttempts {
   JobId job = 0;
   AttemptId after = 0;
+  AttemptId through = 0;  ///< Unless 0, the page ends at the first id that is this or greater.
 };
 
 /// Answered by JobList, oldest first.
-struct ListJobs {};
+struct ListJobs {
+  bool brief = false;  ///< Each report is as brief_of makes it.
+};
 
 /// Answered by JobReport as soon as the kill is stored; the job ends when its tasks have stopped.
 struct KillJob {

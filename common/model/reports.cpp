@@ -2,8 +2,18 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 namespace formic {
+
+void StageReport::describe_commands(const StageDefinition& stage) {
+  if (!stage.spec.is_command() || stage.spec.task_count == 0) return;
+  const std::vector<std::int64_t>& indexes = stage.tasks.indexes;
+  least_index = indexes.empty() ? stage.tasks.first_index : std::ranges::min(indexes);
+  greatest_index = indexes.empty() ? least_index + stage.spec.task_count - 1 : std::ranges::max(indexes);
+  stdout_path = stage.spec.stdout_path;
+  stderr_path = stage.spec.stderr_path;
+}
 
 std::uint32_t StepIndex::add(const StageDefinition& stage, std::vector<StageReport>& steps) {
   const StageSpec& spec = stage.spec;
@@ -15,6 +25,7 @@ std::uint32_t StepIndex::add(const StageDefinition& stage, std::vector<StageRepo
     steps.push_back({.kind = spec.kind, .name = spec.samples() ? std::string(name_of(spec)) : spec.name});
   StageReport& step = steps[position];
   step.total += spec.task_count;
+  step.describe_commands(stage);
   for (const Edge& edge : stage.edges) {
     if (edge.from < by_stage_.size() && by_stage_[edge.from] != position)
       step.after.push_back(by_stage_[edge.from]);
@@ -32,6 +43,58 @@ std::uint32_t first_number_in_step(const StageSpec& stage) {
   if (!stage.is_in_flow()) return 0;
   if (stage.samples()) return stage.step->maps + stage.step->reducers;
   return stage.kind == StageKind::reduce ? stage.step->maps : 0;
+}
+
+std::string_view state_of(const StageReport& step, const JobReport& job) {
+  if (!step.error.empty()) return "failed";
+  if (step.is_skipped) return "skipped";
+  if (!step.awaits_listing && step.done == step.total) return "done";
+  if (has_ended(job.state)) return "stopped";
+  return step.running + step.done + step.failed > 0 ? "running" : "waiting";
+}
+
+JobReport brief_of(const JobReport& job) {
+  StageReport all;
+  for (const StageReport& step : job.stages) {
+    all.total += step.total;
+    all.done += step.done;
+    all.running += step.running;
+    all.failed += step.failed;
+    // As in progress_of, the steps that an open job has yet to get count as one more.
+    all.progress += step.progress / static_cast<double>(job.stages.size() + (job.open ? 1 : 0));
+  }
+  return {.id = job.id,
+          .name = job.name,
+          .state = job.state,
+          .queue = job.queue,
+          .policy = job.policy,
+          .submitted_s = job.submitted_s,
+          .elapsed_s = job.elapsed_s,
+          .stages = {all},
+          .attempts = job.attempts,
+          .cost = job.cost,
+          .terms = job.terms,
+          .late_tasks = job.late_tasks,
+          .doubted_hosts = job.doubted_hosts};
+}
+
+std::vector<std::uint32_t> critical_steps(const JobReport& job,
+                                          const std::vector<std::optional<double>>& ends_s) {
+  // The steps of a loop come after one another, so only earlier ones are followed.
+  const auto last_of = [&](const std::vector<std::uint32_t>& steps, std::size_t before) {
+    std::optional<std::uint32_t> last;
+    for (const std::uint32_t step : steps) {
+      if (step < before && ends_s[step] && (!last || ends_s[step] >= ends_s[*last])) last = step;
+    }
+    return last;
+  };
+  std::vector<std::uint32_t> all(job.stages.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<std::uint32_t> path;
+  for (auto last = last_of(all, all.size()); last; last = last_of(job.stages[*last].after, *last))
+    path.push_back(*last);
+  std::ranges::reverse(path);
+  return path;
 }
 
 std::string output_path_of(const Submission& submission) {

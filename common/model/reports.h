@@ -100,6 +100,14 @@ struct StageReport {
   std::string output;
   std::string error;             ///< Why it has failed.
   bool is_unrepeatable = false;  ///< Rechecks found that its tasks differ from run to run, and stopped.
+  // These are for commands, and empty or 0 in older journals.
+  std::int64_t least_index = 0;  ///< Of the numbers that users know its tasks by.
+  std::int64_t greatest_index = 0;
+  std::string stdout_path;  ///< As in StageSpec.
+  std::string stderr_path;
+
+  /// Takes those four from the step's stage.
+  void describe_commands(const StageDefinition& stage);
 
   /// What `progress` should be, given the sum of its running tasks' progress.
   [[nodiscard]] double progress_with(double running_progress) const {
@@ -172,6 +180,7 @@ struct JobReport {
   std::vector<std::string> doubted_hosts;  ///< Caught hosts whose unchecked results could not be taken back.
   std::uint64_t checkpoints = 0;           ///< Saved on request...
   double checkpoint_s = 0;                 ///< ...and their time.
+  std::string folder;                      ///< Where its relative paths start.
 
   [[nodiscard]] bool is_flow() const { return !stages.empty() && stages.front().is_in_flow; }
 
@@ -240,6 +249,7 @@ struct AttemptRecord {
   bool is_recheck = false;            ///< As Launch::is_recheck.
   CheckOutcome check = CheckOutcome::unchecked;
   Saves saves;
+  bool failed_for_good = false;  ///< Its task gets no more attempts. Never set in older journals.
 
   /// The position of the attempt's step in JobReport::stages.
   [[nodiscard]] std::uint32_t step() const { return task.stage - stage_less_step; }
@@ -292,6 +302,17 @@ struct QueueReport {
 void tally(const AttemptRecord& attempt, JobReport& job);
 
 inline bool has_ended(JobState state) { return state != JobState::queued && state != JobState::running; }
+
+/// One word: waiting, running, done, failed, skipped or stopped.
+std::string_view state_of(const StageReport& step, const JobReport& job);
+
+/// What a list of jobs shows of one: its steps are summed into one, and its counters and texts are left out.
+JobReport brief_of(const JobReport& job);
+
+/// The positions of the steps on the critical path: the chain of steps, each the last to end before the next,
+/// that ends last. `ends_s` has the end of each step that has begun.
+std::vector<std::uint32_t> critical_steps(const JobReport& job,
+                                          const std::vector<std::optional<double>>& ends_s);
 
 /// Where the job's one output goes. Empty for commands and flows.
 std::string output_path_of(const Submission& submission);

@@ -229,9 +229,12 @@ struct GetJob {
 struct ListAttempts {
   job @0 :UInt64;
   after @1 :UInt64;
+  through @2 :UInt64;
 }
 
-struct ListJobs {}
+struct ListJobs {
+  brief @0 :Bool;
+}
 
 struct KillJob {
   job @0 :UInt64;

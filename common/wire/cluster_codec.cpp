@@ -57,14 +57,15 @@ void fields(auto& io, TaskUse& v) { io(v.cores, v.memory_bytes, v.reads_per_s, v
 void fields(auto& io, AttemptCounts& v) { io(v.succeeded, v.failed, v.lost, v.killed); }
 void fields(auto& io, StageReport& v) {
   io(v.kind, v.total, v.done, v.running, v.failed, v.progress, v.name, v.after, v.is_in_flow,
-     v.awaits_listing, v.is_skipped, v.output, v.error, v.is_unrepeatable);
+     v.awaits_listing, v.is_skipped, v.output, v.error, v.is_unrepeatable, v.least_index, v.greatest_index,
+     v.stdout_path, v.stderr_path);
 }
 void fields(auto& io, KeptWork& v) { io(v.kind, v.worker, v.path); }
 void fields(auto& io, JobReport& v) {
   io(v.id, v.name, v.state, v.queue, v.policy, v.submitted_s, v.elapsed_s, v.stages, v.attempts, v.counters,
      v.lost_work_s, v.cost, v.output, v.error, v.first_index, v.terms, v.late_tasks, v.migrations, v.kept,
      v.open, v.client_s, v.after, v.rechecks, v.recheck_s, v.wrong_results, v.voided_results,
-     v.unchecked_hosts, v.doubted_hosts, v.checkpoints, v.checkpoint_s);
+     v.unchecked_hosts, v.doubted_hosts, v.checkpoints, v.checkpoint_s, v.folder);
 }
 void fields(auto& io, Totals& v) {
   io(v.attempts, v.lost_work_s, v.migrations, v.cost, v.rechecks, v.wrong_results, v.voided_results);
@@ -74,7 +75,8 @@ void fields(auto& io, AttemptRecord& v) {
   io(v.id, v.task, v.number, v.worker, v.incarnation, v.state, v.backup, v.spends_attempt, v.started_s,
      v.run_s, v.trust, v.reason, v.error, v.status, v.exit_status, v.peak_memory_bytes, v.output_bytes,
      v.counters, v.index, v.input, v.use, v.cost, v.arrival, v.digests, v.consumed, v.files, v.checkpoint,
-     v.units, v.borrowed_slots, v.stage_less_step, v.side_digest, v.is_recheck, v.check, v.saves);
+     v.units, v.borrowed_slots, v.stage_less_step, v.side_digest, v.is_recheck, v.check, v.saves,
+     v.failed_for_good);
 }
 void fields(auto& io, WorkerReport& v) {
   io(v.name, v.host, v.state, v.pid, v.slots, v.running, v.trust, v.capacity, v.free, v.labels, v.price,
@@ -120,8 +122,8 @@ void fields(auto& io, Recall& v) { io(v.attempt); }
 void fields(auto& io, DropOutput& v) { io(v.output); }
 void fields(auto& io, CloseJob& v) { io(v.job); }
 void fields(auto& io, GetJob& v) { io(v.job, v.hold_s, v.waiter); }
-void fields(auto& io, ListAttempts& v) { io(v.job, v.after); }
-void fields(auto& io, ListJobs&) { io(); }
+void fields(auto& io, ListAttempts& v) { io(v.job, v.after, v.through); }
+void fields(auto& io, ListJobs& v) { io(v.brief); }
 void fields(auto& io, KillJob& v) { io(v.job, v.error); }
 void fields(auto& io, GetCluster& v) { io(v.min_workers, v.hold_s); }
 void fields(auto& io, WorkerExited& v) { io(v.worker, v.pid, v.orderly); }

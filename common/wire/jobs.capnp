@@ -313,6 +313,10 @@ struct StageReport {
   output @11 :Data;
   error @12 :Data;
   isUnrepeatable @13 :Bool;
+  leastIndex @14 :Int64;
+  greatestIndex @15 :Int64;
+  stdoutPath @16 :Data;
+  stderrPath @17 :Data;
 }
 
 struct KeptWork {
@@ -352,6 +356,7 @@ struct JobReport {
   doubtedHosts @27 :List(Data);
   checkpoints @28 :UInt64;
   checkpointS @29 :Float64;
+  folder @30 :Data;
 }
 
 struct Totals {
@@ -407,6 +412,7 @@ struct AttemptRecord {
   isRecheck @31 :Bool;
   check @32 :CheckOutcome = unchecked;
   saves @33 :Saves;
+  failedForGood @34 :Bool;
 }
 
 struct WorkerReport {

@@ -241,11 +241,15 @@ std::optional<JobReport> Core::job(JobId job, double now_s) const {
   return std::nullopt;
 }
 
-std::vector<JobReport> Core::jobs(double now_s) const {
+std::vector<JobReport> Core::jobs(double now_s, bool brief) const {
   std::vector<JobReport> reports;
   reports.reserve(state_->ended_jobs.size() + state_->jobs.size());
-  for (const auto& [id, ended] : state_->ended_jobs) reports.push_back(ended.report);
-  for (const auto& [id, open] : state_->jobs) reports.push_back(report_of(*state_, open, now_s));
+  for (const auto& [id, ended] : state_->ended_jobs)
+    reports.push_back(brief ? brief_of(ended.report) : ended.report);
+  for (const auto& [id, open] : state_->jobs) {
+    JobReport report = report_of(*state_, open, now_s);
+    reports.push_back(brief ? brief_of(report) : std::move(report));
+  }
   std::ranges::sort(reports, {}, &JobReport::id);
   return reports;
 }

@@ -136,7 +136,7 @@ class Core {
 
   /// Empty for an unknown or forgotten job. `job` may be kLastJob.
   [[nodiscard]] std::optional<JobReport> job(JobId job, double now_s) const;
-  [[nodiscard]] std::vector<JobReport> jobs(double now_s) const;
+  [[nodiscard]] std::vector<JobReport> jobs(double now_s, bool brief = false) const;
   /// Why the job's tasks wait, if any do. `job` may be kLastJob.
   [[nodiscard]] std::vector<std::string> explain(JobId job, double now_s);
   [[nodiscard]] std::vector<JobId> unfinished_jobs() const;

@@ -324,6 +324,7 @@ void redefine_stage(Job& job, Stage& stage, std::shared_ptr<const StageDefinitio
     for_each_input(job, stage,
                    [](Stage& source, const Consumer& /*consumer*/) { --source.keeping_consumers; });
   for (const Edge& edge : stage.edges()) job.stage(edge.from).consumers.erase(as_consumer(stage, edge));
+  job.report.stages[stage.step].describe_commands(*definition);
   stage.redefine(std::move(definition));
   count_tasks(job, stage);
   job.report.stages[stage.step].total += stage.task_count();

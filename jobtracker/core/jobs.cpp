@@ -87,7 +87,8 @@ Job& add_job(State& state, const JobAdded& added, std::size_t lane) {
                 .output = output_path_of(*job.submission),
                 .first_index = job.submission->stages.front().tasks.first_index,
                 .terms = spec.terms,
-                .after = job.submission->after};
+                .after = job.submission->after,
+                .folder = spec.programs.empty() ? "" : spec.programs.front().folder};
   // These two must be summed, however many other counters the tasks name.
   if (std::ranges::any_of(spec.programs, [](const Program& program) {
         return bad_record_limit(program.parameters).has_value();
@@ -331,7 +332,8 @@ std::variant<StageOutcome, Refusal> outcome_of(const Job& job, std::uint32_t num
   if (job.verdict) return StageOutcome{};
   if (!is_retained(job, number)) return not_retained(job, number);
   const Stage& stage = job.stage(number);
-  StageOutcome outcome{.finished = stage.status.finished && !rests_on_voided_results(job, stage)};
+  StageOutcome outcome;
+  outcome.finished = stage.status.finished && !rests_on_voided_results(job, stage);
   for (std::uint32_t index = 0; outcome.failed_tasks.size() < stage.count(TaskState::failed); ++index) {
     if (stage.known_tasks()[index].state == TaskState::failed) outcome.failed_tasks.push_back(index);
   }

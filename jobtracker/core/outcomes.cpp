@@ -122,6 +122,17 @@ void apply_failure(State& state, Job& job, const AttemptRecord& record, WorkerId
                 : fmt::format("failed {} times, last on {}: {}", failures, record.worker, record.error));
 }
 
+/// Amends the attempt's record, if that is yet to be stored.
+void mark_failed_for_good(State& state, AttemptId id) {
+  std::vector<Record>& records = state.effects.records;
+  for (auto next = records.rbegin(); next != records.rend(); ++next) {
+    auto* const attempt = std::get_if<AttemptRecord>(&*next);
+    if (attempt == nullptr || attempt->id != id) continue;
+    attempt->failed_for_good = true;
+    return;
+  }
+}
+
 AttemptState state_after(Ending ending) {
   switch (ending) {
     case Ending::succeeded:
@@ -296,6 +307,8 @@ void apply_outcome(State& state, Job& job, const AttemptRecord& record, WorkerId
     count_loss(state, job, record.task, fmt::format("on {}: {}", record.worker, record.error),
                kMayKillWorkers);
   }
+  if (job.stage(record.task.stage).task(record.task.index).state == TaskState::failed)
+    mark_failed_for_good(state, record.id);
 }
 
 void count_loss(State& state, Job& job, const TaskId& task, std::string_view last_cause,

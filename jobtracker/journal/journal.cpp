@@ -75,7 +75,8 @@ JobReport report_of(const OpenJobRecords& job) {
                    .error = job.decided ? job.decided->error : "",
                    .first_index = job.added.submission->stages.at(0).tasks.first_index,
                    .terms = spec.terms,
-                   .after = job.added.submission->after};
+                   .after = job.added.submission->after,
+                   .folder = spec.programs.empty() ? "" : spec.programs.front().folder};
   StepIndex steps;
   for (const StageDefinition& stage : job.added.submission->stages) steps.add(stage, report.stages);
   for (const JobExtended& extended : job.extensions) {
@@ -112,8 +113,8 @@ Journal::Journal(const std::string& path) : database_(created_if_new(path), Data
 
 StoredState Journal::load() { return read_state(database_); }
 
-std::vector<AttemptRecord> Journal::attempts(JobId job, AttemptId after) {
-  return read_attempts(database_, job, after);
+std::vector<AttemptRecord> Journal::attempts(JobId job, AttemptId after, AttemptId through) {
+  return read_attempts(database_, job, after, through);
 }
 
 Submission Journal::submission(JobId job) { return read_submission(database_, job); }

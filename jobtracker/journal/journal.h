@@ -27,8 +27,8 @@ class Journal {
 
   /// Takes time in proportion to what is still kept, and not to the attempts of ended jobs.
   [[nodiscard]] StoredState load();
-  /// As JournalView::attempts.
-  [[nodiscard]] std::vector<AttemptRecord> attempts(JobId job, AttemptId after);
+  /// As ListAttempts.
+  [[nodiscard]] std::vector<AttemptRecord> attempts(JobId job, AttemptId after, AttemptId through = 0);
   /// As JournalView::submission.
   [[nodiscard]] Submission submission(JobId job);
 

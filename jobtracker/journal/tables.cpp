@@ -335,7 +335,7 @@ Submission read_submission(Database& database, JobId job) {
   return with_steps(database, job, *submission);
 }
 
-std::vector<AttemptRecord> read_attempts(Database& database, JobId job, AttemptId after) {
+std::vector<AttemptRecord> read_attempts(Database& database, JobId job, AttemptId after, AttemptId through) {
   std::vector<AttemptRecord> page;
   if (after > INT64_MAX) return page;  // SQLite would take it for a negative number.
   std::size_t bytes = 0;
@@ -348,7 +348,7 @@ std::vector<AttemptRecord> read_attempts(Database& database, JobId job, AttemptI
                  }
                  page.push_back(std::move(*attempt));
                  bytes += row.bytes(1).size();
-                 return bytes < kPageBytes;
+                 return bytes < kPageBytes && (through == 0 || page.back().id < through);
                });
   return page;
 }

@@ -28,7 +28,8 @@ void apply(Database& database, const Record& record);
 StoredState read_state(Database& database);
 /// Throws Error if the job's submission is no longer kept.
 Submission read_submission(Database& database, JobId job);
-/// One page of the job's attempts with ids above `after`, by rising id. A page has a bounded size.
-std::vector<AttemptRecord> read_attempts(Database& database, JobId job, AttemptId after);
+/// As ListAttempts. A page has a bounded size.
+std::vector<AttemptRecord> read_attempts(Database& database, JobId job, AttemptId after,
+                                         AttemptId through = 0);
 
 }  // namespace formic::journal

@@ -9,7 +9,7 @@ namespace formic::server {
 namespace {
 
 Reply reply_to(const Request& request, core::Core& core, std::span<const Record> records, double now_s) {
-  if (std::holds_alternative<ListJobs>(request)) return JobList{core.jobs(now_s)};
+  if (const auto* list = std::get_if<ListJobs>(&request)) return JobList{core.jobs(now_s, list->brief)};
   if (std::holds_alternative<GetCluster>(request))
     return ClusterReport{::getpid(), core.workers(now_s), core.queues(), core.totals()};
   const auto* get_stage = std::get_if<GetStage>(&request);

@@ -118,8 +118,8 @@ void Tracker::handle_request(const Caller& caller, Request& request) {
                    });
                  },
                  [&](ListAttempts& list) {
-                   read_journal(caller, list.job, [this, after = list.after](JobId job) {
-                     return AttemptList{journal_.attempts(job, after)};
+                   read_journal(caller, list.job, [this, list](JobId job) {
+                     return AttemptList{journal_.attempts(job, list.after, list.through)};
                    });
                  },
                  [&](WorkerExited& exited) {

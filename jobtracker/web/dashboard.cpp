@@ -16,6 +16,8 @@
 #include "common/rpc/client.h"
 #include "jobtracker/web/api.h"
 #include "jobtracker/web/http.h"
+#include "jobtracker/web/metrics.h"
+#include "jobtracker/web/page_data.h"
 #include "jobtracker/web/pages.h"
 
 namespace formic::web {
@@ -56,7 +58,13 @@ void check_access(const HttpRequest& request, const Target& target, std::string_
   if (request.method != "GET") throw HttpError(405, "the dashboard is read-only, and takes only GET");
 }
 
-HttpResponse error_response(unsigned status, const char* message) {
+constexpr std::string_view kHtml = "text/html; charset=utf-8";
+
+/// JSON where a program asks, and a page where a person does.
+HttpResponse error_response(const Target& target, unsigned status, const char* message) {
+  const std::string_view path = target.path;
+  if (!path.starts_with("/api") && !path.starts_with(kPageDataRoot) && path != "/metrics")
+    return {.status = status, .type = kHtml, .body = refusal_page(message)};
   return {.status = status, .body = Json(Json::Object{{"error", message}}).line() + '\n'};
 }
 
@@ -117,28 +125,30 @@ class Site {
 };
 
 HttpResponse Site::answer(const HttpRequest& request) {
+  const Target target(request.target);
   try {
-    const Target target(request.target);
     check_access(request, target, token_);
     return route(target);
   } catch (const HttpError& refusal) {
-    return error_response(refusal.status(), refusal.what());
+    return error_response(target, refusal.status(), refusal.what());
   } catch (const std::exception& failure) {
-    return error_response(503, failure.what());
+    return error_response(target, 503, failure.what());
   }
 }
 
 HttpResponse Site::route(const Target& target) {
-  if (target.path == "/") return {.type = "text/html; charset=utf-8", .body = live_page()};
+  if (target.path == "/") return {.type = kHtml, .body = live_page()};
   if (target.path.starts_with(kApiRoot)) return {.body = answer_api(cluster_, target).line() + '\n'};
+  if (target.path.starts_with(kPageDataRoot)) return {.body = answer_page(cluster_, target).line()};
   if (target.path != "/metrics")
     throw HttpError(404, "there is no such page; try /, /metrics or /api/v1/jobs");
   return {.type = "text/plain; version=0.0.4; charset=utf-8",
           .body = metrics_text(cluster_.ask<ClusterReport>(GetCluster{}),
-                               cluster_.ask<JobList>(ListJobs{}).jobs)};
+                               cluster_.ask<JobList>(ListJobs{.brief = true}).jobs)};
 }
 
 void Site::sample(double now_s) {
+  cluster_.watched.forget_unused();
   try {
     cluster_.history.add(cluster_.ask<ClusterReport>(GetCluster{}).workers, now_s);
   } catch (const Error&) {
@@ -182,7 +192,7 @@ class Dashboard::Service {
       if (!reply) throw Error("the JobTracker is stopping");
       return std::move(*reply);
     };
-    Site site({folder, call}, token);
+    Site site({folder, call, History(folder.run() + "/worker-history")}, token);
     server_.run({.on_request = [&](const HttpRequest& request) { return site.answer(request); },
                  .every_second = [&] { site.sample(wall_clock_s()); }});
   }

@@ -163,6 +163,18 @@ Target::Target(std::string_view text) : path(text.substr(0, text.find('?'))) {
 
 std::string_view Target::text(std::string_view key) const { return query.contains(key) ? query.at(key) : ""; }
 
+std::string Target::decoded(std::string_view key) const {
+  std::string value;
+  for (std::string_view rest = text(key); !rest.empty();) {
+    unsigned char byte = 0;
+    const bool is_escape = rest.size() >= 3 && rest[0] == '%' &&
+                           std::from_chars(&rest[1], &rest[1] + 2, byte, 16).ptr == &rest[1] + 2;
+    value += is_escape ? static_cast<char>(byte) : rest[0] == '+' ? ' ' : rest[0];
+    rest.remove_prefix(is_escape ? 3 : 1);
+  }
+  return value;
+}
+
 std::optional<std::uint64_t> Target::number(std::string_view key, std::uint64_t min,
                                             std::uint64_t max) const {
   if (!query.contains(key)) return std::nullopt;

@@ -60,12 +60,14 @@ class HttpError : public Error {
   unsigned status_;
 };
 
-/// A request's path and query, as views of its text. Nothing that the site names needs percent-encoding.
+/// A request's path and query, as views of its text.
 struct Target {
   explicit Target(std::string_view text);
 
   /// A query parameter's value. Empty if absent.
   [[nodiscard]] std::string_view text(std::string_view key) const;
+  /// The same, for a value that a browser has encoded.
+  [[nodiscard]] std::string decoded(std::string_view key) const;
   /// Empty if absent. Throws HttpError unless it is a whole number in the range.
   [[nodiscard]] std::optional<std::uint64_t> number(std::string_view key, std::uint64_t min = 0,
                                                     std::uint64_t max = UINT64_MAX) const;

@@ -3,16 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "common/base/units.h"
-#include "common/json/views.h"
+#include "jobtracker/web/attempt_search.h"
 #include "jobtracker/web/dashboard.h"
+#include "jobtracker/web/job_data.h"
 
 namespace formic::web {
 namespace {
 
-constexpr std::size_t kBriefErrorBytes = 200;
-
+constexpr std::size_t kReportBars = 100'000;
 constexpr std::size_t kMaxDetailedAttempts = 2000;
 constexpr std::size_t kReportLogBytes = 4 * kKiB;
 
@@ -49,74 +50,63 @@ std::string page_with(const Json& data) {
                      fmt::arg("data", escaped), fmt::arg("script", script_text()));
 }
 
-/// The attempts whose logs the report shows: those that went wrong first, then the slowest.
-std::vector<const AttemptRecord*> attempts_to_show(const std::vector<AttemptRecord>& attempts) {
-  std::vector<const AttemptRecord*> chosen;
-  chosen.reserve(attempts.size());
-  for (const AttemptRecord& attempt : attempts) chosen.push_back(&attempt);
-  std::ranges::sort(chosen, {}, [](const AttemptRecord* attempt) {
-    return std::pair(attempt->state == AttemptState::succeeded, -attempt->run_s);
-  });
-  chosen.resize(std::min(chosen.size(), kMaxDetailedAttempts));
+/// The attempts whose logs the report shows: the last of tasks that failed, others that went wrong, then the
+/// slowest.
+std::set<AttemptId> attempts_to_detail(const JobReport& job, const AttemptIndex& index) {
+  std::set<AttemptId> chosen;
+  for (const AttemptQuery& query :
+       {AttemptQuery{.state = "failed-tasks"}, {.state = "trouble"}, {.order = "slowest"}}) {
+    AttemptQuery first_page = query;
+    first_page.limit = kMaxDetailedAttempts;
+    for (const AttemptIndex::Row* row : search(job, index, first_page).rows) {
+      if (chosen.size() < kMaxDetailedAttempts) chosen.insert(row->id);
+    }
+  }
   return chosen;
+}
+
+void fill(AttemptIndex& index, const JobReport& job, const ForEachAttempt& for_each_attempt) {
+  for_each_attempt([&](const AttemptRecord& attempt) {
+    if (attempt.step() < job.stages.size()) index.put(attempt);  // An open job may have grown.
+  });
 }
 
 }  // namespace
 
-Json::Object brief_json(const JobReport& job, const AttemptRecord& attempt) {
-  const std::string error = attempt.error.substr(0, kBriefErrorBytes);
-  return {{"id", attempt.id},
-          {"job", job.id},
-          {"stage", step_of(job, attempt).label()},
-          {"task", attempt.index},
-          {"attempt", attempt.number},
-          {"state", name_of(attempt.state)},
-          {"worker", attempt.worker},
-          {"trust", attempt.trust},
-          {"backup", attempt.backup},
-          {"moved", attempt.arrival.has_value()},
-          {"started_s", attempt.started_s},
-          {"run_s", attempt.run_s},
-          {"error", error.empty() ? Json() : Json(error)}};
-}
-
-Json::Object log_json(tasklog::Reader& reader, AttemptId attempt, std::size_t max_bytes) {
-  Json::Object log;
-  std::uint64_t longest_bytes = 0;
-  for (const auto& [stream, name] :
-       {std::pair(tasklog::Stream::out, "stdout"), std::pair(tasklog::Stream::err, "stderr")}) {
-    std::string tail;
-    const std::uint64_t total_bytes =
-        reader.peek(attempt, stream, max_bytes, [&](std::string_view bytes) { tail += bytes; });
-    log.emplace_back(name, std::move(tail));
-    log.emplace_back(fmt::format("{}_bytes", name), total_bytes);
-    longest_bytes = std::max(longest_bytes, total_bytes);
-  }
-  log.emplace_back("cut", longest_bytes > max_bytes);
-  return log;
-}
-
 std::string live_page() { return page_with(Json::Object{{"kind", "live"}}); }
 
-std::string job_page(const JobReport& job, const std::vector<AttemptRecord>& attempts, tasklog::Reader logs) {
-  Json::List briefs;
-  for (const AttemptRecord& attempt : attempts) briefs.emplace_back(brief_json(job, attempt));
+std::string refusal_page(std::string_view message) {
+  return page_with(Json::Object{{"kind", "refusal"}, {"message", message}});
+}
+
+std::string job_page(const JobReport& job, const ForEachAttempt& for_each_attempt, tasklog::Reader logs) {
+  AttemptIndex index;
+  fill(index, job, for_each_attempt);
+  const std::set<AttemptId> detailed = attempts_to_detail(job, index);
   Json::List details;
-  for (const AttemptRecord* attempt : attempts_to_show(attempts)) {
-    details.emplace_back(Json::Object{{"attempt", attempt_json(job, *attempt)},
-                                      {"log", log_json(logs, attempt->id, kReportLogBytes)}});
-  }
-  Json::Object data{{"kind", "job"}, {"job", job_json(job)}};
-  data.emplace_back("attempts", std::move(briefs));
+  for_each_attempt([&](const AttemptRecord& attempt) {
+    if (detailed.contains(attempt.id)) details.emplace_back(detail_json(job, attempt, logs, kReportLogBytes));
+  });
+  std::vector<const AttemptIndex::Row*> failures = failed_tasks(job, index);
+  failures.resize(std::min(failures.size(), kMaxDetailedAttempts));
+  Json::Object data{{"kind", "job"}, {"taken_s", wall_clock_s()}};
+  data.emplace_back("job", job_with_steps(job, index));
+  data.emplace_back("bars", bars_json(job, index, kReportBars));
+  data.emplace_back("failures", rows_json(job, index, failures));
   data.emplace_back("details", std::move(details));
   return page_with(std::move(data));
 }
 
-std::string study_page(const std::string& scenario, bool live, Json results, Json::List timelines) {
-  Json::Object data{{"kind", "study"}, {"scenario", scenario}, {"live", live}};
-  data.emplace_back("results", std::move(results));
-  data.emplace_back("timelines", std::move(timelines));
-  return page_with(std::move(data));
+Json::List study_bars(const JobReport& job, const ForEachAttempt& for_each_attempt) {
+  AttemptIndex index;
+  fill(index, job, for_each_attempt);
+  return bars_json(job, index, kReportBars);
+}
+
+std::string study_page(Json::Object study) {
+  study.emplace_back("kind", "study");
+  study.emplace_back("taken_s", wall_clock_s());
+  return page_with(std::move(study));
 }
 
 }  // namespace formic::web

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,27 +9,27 @@
 #include "common/model/reports.h"
 #include "common/tasklog/reader.h"
 
+// Whole HTML pages. Each holds its own scripts and styles, and asks nothing of any other host.
 namespace formic::web {
 
-// The forms of an attempt that only pages need.
-
-/// What a timeline shows of an attempt.
-Json::Object brief_json(const JobReport& job, const AttemptRecord& attempt);
-
-/// The last `max_bytes` of each of the attempt's streams, and each stream's whole length.
-Json::Object log_json(tasklog::Reader& reader, AttemptId attempt, std::size_t max_bytes);
-
-// Whole HTML pages. Each holds its own scripts and styles, and asks nothing of any other host.
-
-/// The dashboard, which reads the API.
+/// The dashboard, which reads page_data.h.
 std::string live_page();
 
-/// A report of one job. `attempts` are by rising id.
-std::string job_page(const JobReport& job, const std::vector<AttemptRecord>& attempts, tasklog::Reader logs);
+/// For a browser that gets no page.
+std::string refusal_page(std::string_view message);
 
-/// A report that compares policies. `results` is what `simulate --json` prints, and each timeline is
-/// {policy, attempts} with attempts as brief_json gives them.
-std::string study_page(const std::string& scenario, bool live, Json results, Json::List timelines);
+/// Visits a job's attempts by rising id.
+using ForEachAttempt = std::function<void(const std::function<void(const AttemptRecord&)>& visit)>;
+
+/// A report of one job. It goes through the attempts twice.
+std::string job_page(const JobReport& job, const ForEachAttempt& for_each_attempt, tasklog::Reader logs);
+
+/// The bars of one job in a timeline of study_page.
+Json::List study_bars(const JobReport& job, const ForEachAttempt& for_each_attempt);
+
+/// A report that compares policies. `study` has the members of `Study` in assets/types.d.ts, but for the
+/// first two.
+std::string study_page(Json::Object study);
 
 // The files of assets/, as the build embedded them.
 

@@ -12,11 +12,16 @@ export const NASTY = `</script><img src=x onerror="document.title='owned'">&amp;
 /** Returns the first truthy value of `look`. Throws, naming `what`, if there never is one.
  * @template Value
  * @param {string} what
- * @param {() => Value | Promise<Value>} look */
+ * @param {() => Value | Promise<Value>} look
+ * @returns {Promise<Exclude<Awaited<Value>, false | null | undefined>>} */
 export async function until(what, look) {
-  for (const end = Date.now() + 60_000; Date.now() < end; await setTimeout(50)) {
+  for (
+    const end = Date.now() + Number(process.env.WEB_PATIENCE_MS ?? 60_000);
+    Date.now() < end;
+    await setTimeout(50)
+  ) {
     const value = await look();
-    if (value) return value;
+    if (value) return /** @type {any} */ (value);
   }
   throw new Error(`gave up waiting for ${what}`);
 }
@@ -35,6 +40,22 @@ export class Cluster {
   /** @param {string[]} words */
   formic(...words) {
     return this.#run("formic", words);
+  }
+
+  /** @param {string} script */
+  shell(script) {
+    return this.#run("sh", ["-ec", script]);
+  }
+
+  /** Kills the JobTracker, and returns the cluster's status once another answers. */
+  async restartJobTracker() {
+    const status = () => JSON.parse(this.formic("cluster", "status", "--json"));
+    const { pid } = status().jobtracker;
+    this.formic("fault", "kill", "jobtracker");
+    return until("a new JobTracker", () => {
+      const now = status();
+      return now.jobtracker.pid !== pid && now;
+    });
   }
 
   /** @param {string} name

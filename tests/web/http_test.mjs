@@ -74,7 +74,7 @@ test("lists come in pages, and agree with the command line", async () => {
   );
   assert.deepEqual(await allOf("queues", 1), JSON.parse(cluster.formic("queues", "--json")));
 
-  const talker = history.find((/** @type {Brief} */ { task }) => task === 4);
+  const talker = history.find((/** @type {Attempt} */ { task }) => task === 4);
   const { attempt, log } = await api(`jobs/1/attempts/${talker.id}`);
   assert.deepEqual(attempt, talker);
   assert.deepEqual(
@@ -180,11 +180,7 @@ test("stalled requests are cut off", async () => {
 });
 
 test("the link outlives the JobTracker", async () => {
-  cluster.formic("fault", "kill", "jobtracker");
-  const restarted = await until("a new JobTracker", () => {
-    const now = JSON.parse(cluster.formic("cluster", "status", "--json"));
-    return now.jobtracker.pid !== status.jobtracker.pid && now;
-  });
+  const restarted = await cluster.restartJobTracker();
   assert.equal(restarted.dashboard_url, status.dashboard_url);
   assert.equal((await api("jobs/1")).state, "succeeded");
 });

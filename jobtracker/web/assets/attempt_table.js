@@ -1,81 +1,95 @@
-const ATTEMPTS_PER_PAGE = 25;
-
-/** @param {Brief} attempt
- * @param {number} now_s
- * @returns {Child[]} */
-function attemptRow(attempt, now_s) {
-  return [
-    el("a", { href: taskLink(attempt) }, taskName(attempt)),
-    el("span", {}, `${attempt.attempt} `, el("span", { class: "faint" }, originOf(attempt))),
-    badge(attempt.state),
-    attempt.worker,
-    attempt.trust.toFixed(2),
-    formatSeconds(runTimeOf(attempt, now_s)),
-    el("span", { class: "clip" }, attempt.error),
-  ];
+/** @param {Attempt} attempt */
+function attemptBadges({ state, for_good, checked }) {
+  return el(
+    "span",
+    { class: "badges" },
+    badge(for_good ? "failed for good" : state, state),
+    checked && badge("checked", "compared"),
+  );
 }
 
-/** A job's attempts, to be filtered, sorted and paged through. */
-function attemptTable() {
-  /** @type {JobState | undefined} */
-  let state;
-  let page = 0;
-  /** @type {(label: string, choices: string[]) => HTMLSelectElement} */
-  const menu = (label, choices) =>
-    el("select", { "aria-label": label }, ...choices.map((one) => el("option", {}, one)));
-  const which = menu("State", ["all states", "failed or lost", "running", "succeeded", "killed"]);
-  const order = menu("Order", ["trouble first", "slowest first", "newest first"]);
-  const search = el("input", { type: "search", placeholder: "Task number or worker", "aria-label": "Find" });
-  const tools = el("div", { class: "tools" }, search, which, order);
-  const body = el("div");
+/** @param {Job} job
+ * @param {Attempt} attempt */
+function attemptRow(job, attempt) {
+  const cells = [
+    el("a", { href: taskLink(job, attempt) }, taskName(attempt)),
+    el(
+      "span",
+      { title: attempt.why ? `Run because ${attempt.why}` : false },
+      `${attempt.attempt} `,
+      faint(attempt.origin),
+    ),
+    attemptBadges(attempt),
+    attempt.worker,
+    fixed(attempt.trust, 2),
+    formatSeconds(attempt.run_s),
+    attempt.error && el("pre", { class: "cause" }, causeOf(attempt.error)),
+  ];
+  return { key: attempt.id, cells };
+}
 
-  function draw() {
-    if (!state) return;
-    const { attempts, now_s } = state;
-    const [word, states] = [search.value.trim(), which.selectedIndex === 0 ? "" : which.value];
-    const found = attempts.filter(
-      (attempt) =>
-        (states === "" || states.includes(attempt.state)) &&
-        (/^\d+$/.test(word) ? attempt.task === Number(word) : attempt.worker.includes(word)),
-    );
-    const urgency = { failed: 2, lost: 2, running: 1, killed: 0, succeeded: 0 };
-    /** @type {((attempt: Brief) => number)[]} */
-    const keys = [(attempt) => urgency[attempt.state], (attempt) => runTimeOf(attempt, now_s), () => 0];
-    const key = keys[order.selectedIndex];
-    found.reverse().sort((one, other) => key(other) - key(one));
-    if (found.length === 0) return fill(body, emptyNote("No attempt matches"));
+/** A job's attempts, to be searched, sorted and paged through.
+ * @param {JobPage} page */
+function attemptsCard({ job, found, unlisted }) {
+  const tools = el(
+    "div",
+    { class: "tools" },
+    searchBox("find", "Task, worker or error"),
+    menu("state", "State", [
+      ["", "all attempts"],
+      ["failed-tasks", "failed tasks"],
+      ["trouble", "failed, lost, wrong or voided"],
+      ["running", "running"],
+      ["succeeded", "succeeded"],
+      ["killed", "killed"],
+      ["rechecks", "rechecks"],
+    ]),
+    menu("order", "Order", [
+      ["", "trouble first"],
+      ["slowest", "slowest first"],
+      ["newest", "newest first"],
+    ]),
+    faint(counted(found.total, chosen("state") === "failed-tasks" ? "task" : "attempt")),
+  );
+  const headings = ["Task", "Attempt", "State", "Worker", ">Trust", ">Time", "Error"];
+  return card(
+    "Attempts",
+    tools,
+    found.total > 0 &&
+      table(
+        headings,
+        found.items.map((attempt) => attemptRow(job, attempt)),
+      ),
+    found.total === 0 && emptyNote("No attempt matches"),
+    pager(found),
+    Boolean(unlisted) &&
+      el("p", { class: "faint" }, `This report does not list ${counted(unlisted ?? 0, "more attempt")}.`),
+  );
+}
 
-    const pages = Math.ceil(found.length / ATTEMPTS_PER_PAGE);
-    page = Math.min(page, pages - 1);
-    const first = page * ATTEMPTS_PER_PAGE;
-    const rows = found.slice(first, first + ATTEMPTS_PER_PAGE).map((attempt) => attemptRow(attempt, now_s));
-    const range = `${formatNumber(first + 1)}–${formatNumber(first + rows.length)} of ${formatNumber(found.length)}`;
-    const pager = el(
-      "div",
-      { class: "tools pager" },
-      el("span", { class: "faint" }, range),
-      button("Previous", () => turnTo(page - 1), page > 0),
-      button("Next", () => turnTo(page + 1), page + 1 < pages),
-    );
-    fill(
-      body,
-      table(["Task", "Attempt", "State", "Worker", ">Trust", ">Time", "Error"], rows),
-      pages > 1 && pager,
-    );
-  }
-
-  /** @param {number} number */
-  function turnTo(number) {
-    page = number;
-    draw();
-  }
-
-  tools.addEventListener("input", () => turnTo(0));
-  return {
-    root: card("Attempts", tools, body),
-    show(/** @type {JobState} */ latest) {
-      state = latest;
-      draw();
-    },
+/** The first few tasks that have failed for good, each with its last error.
+ * @param {JobPage} page */
+function failuresCard({ job, failures }) {
+  const { failed } = job.stages[0];
+  const showAll = () => {
+    choose({ state: "failed-tasks", find: "", page: "" });
+    document.querySelector('[aria-label="Attempts"]')?.scrollIntoView();
   };
+  const entries = failures.map((attempt) =>
+    el(
+      "div",
+      { key: attempt.id, class: "failure" },
+      el("a", { href: taskLink(job, attempt) }, taskName(attempt)),
+      faint(` after ${counted(attempt.attempt, "attempt")}, the last on ${attempt.worker}`),
+      el("pre", { class: "note error" }, attempt.error),
+    ),
+  );
+  return (
+    failures.length > 0 &&
+    card(
+      "Failed tasks",
+      ...entries,
+      failed > failures.length && button(`List all ${formatCount(failed)}`, showAll),
+    )
+  );
 }

@@ -21,17 +21,34 @@ function resetCharts() {
 
 /** @param {string} description The plot's text for screen readers. */
 function plotFrame(description) {
-  const canvas = el("canvas", { role: "img", "aria-label": description });
-  return { canvas, root: el("div", { class: "plot" }, canvas) };
+  const canvas = make("canvas", { role: "img", "aria-label": description });
+  return { canvas, root: make("div", { class: "plot" }, canvas) };
 }
 
-/** @typedef {{label: string, colour: string, points: {x: number, y: number}[], width?: number, dotted?: boolean}} Line */
+/** @typedef {{label: string, colour: string, points: {x: number, y: number}[], width?: number, dotted?: boolean,
+ *   mark?: "triangle" | "crossRot"}} Line With a `mark`, the points are events, and are not joined. */
+
+/** Round times of the reader's clock within a span, four at most.
+ * @param {[number, number]} span */
+function clockTicks([from_s, to_s]) {
+  const step_s =
+    [10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800].find((step) => 4 * step >= to_s - from_s) ??
+    21600;
+  const zone_s = new Date().getTimezoneOffset() * 60;
+  const first_s = Math.ceil((from_s - zone_s) / step_s) * step_s + zone_s;
+  const ticks = Array.from({ length: Math.floor((to_s - first_s) / step_s) + 1 }, (_, i) => ({
+    value: first_s + i * step_s,
+  }));
+  return { ticks, has_seconds: step_s < 60 };
+}
 
 /** Lines of values from 0 to 1 over time.
  * @param {string} description
  * @param {(x: number) => string} formatTime */
 function sharePlot(description, formatTime) {
   const { canvas, root } = plotFrame(description);
+  /** @type {ReturnType<typeof clockTicks> | undefined} */
+  let clock;
   const chart = new Chart(canvas, {
     type: "line",
     data: { datasets: /** @type {import("chart.js").ChartDataset<"line">[]} */ ([]) },
@@ -43,36 +60,43 @@ function sharePlot(description, formatTime) {
         x: {
           type: "linear",
           bounds: "data",
+          afterBuildTicks: (axis) => clock && (axis.ticks = clock.ticks),
           grid: { display: false },
           ticks: {
             maxTicksLimit: 6,
             maxRotation: 0,
             includeBounds: false,
-            callback: (x) => formatTime(Number(x)),
+            callback: (x) => (clock ? formatClock(Number(x), clock.has_seconds) : formatTime(Number(x))),
           },
         },
         y: { min: 0, max: 1, ticks: { stepSize: 0.25, callback: (y) => Number(y).toFixed(2) } },
       },
     },
   });
-  /** @param {Line[]} lines */
-  function show(lines) {
+  /** @param {Line[]} lines
+   * @param {[number, number]} [span] Makes the axis a clock, between these Unix times. */
+  function show(lines, span) {
+    clock = span && clockTicks(span);
+    Object.assign(chart.options.scales?.x ?? {}, { min: span?.[0], max: span?.[1] });
     lines.forEach((line, i) => {
       // The same object is kept, since it carries whether the reader has hidden the line.
       chart.data.datasets[i] = Object.assign(chart.data.datasets[i] ?? {}, {
-        label: line.label,
+        label: visible(line.label),
         data: line.points,
         borderColor: line.colour,
         backgroundColor: line.colour,
         borderWidth: line.width ?? 2,
-        pointRadius: line.dotted ? 2 : 0,
-        clip: 4,
+        pointRadius: line.mark ? 6 : line.dotted ? 2 : 0,
+        pointStyle: line.mark ?? "circle",
+        showLine: !line.mark,
+        order: line.mark ? 0 : 1,
+        clip: 8,
       });
     });
     chart.data.datasets.length = lines.length;
     chart.update();
   }
-  return { root, show };
+  return { root, show, destroy: () => chart.destroy() };
 }
 
 /** @typedef {{label: string, colour: string, means: number[], margins: number[]}} Estimates */

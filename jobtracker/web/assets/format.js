@@ -1,25 +1,43 @@
-/** @param {number} value */
-function formatNumber(value) {
-  const digits = Math.abs(value) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 };
-  return value.toLocaleString("en", digits);
+// Figures, rounded as the command line rounds them.
+
+/** As printf's %.Nf, which unlike toFixed rounds an exact half to the even digit.
+ * @param {number} value
+ * @param {number} decimals */
+function fixed(value, decimals) {
+  const is_half = Math.abs(value * 2 ** (decimals + 1)) % 2 === 1;
+  const scale = 10 ** decimals;
+  return (is_half ? (2 * Math.round((value * scale) / 2)) / scale : value).toFixed(decimals);
+}
+
+/** @param {number} count */
+function formatCount(count) {
+  return count.toLocaleString("en");
+}
+
+/** Such as "1 task" or "2,000 tasks".
+ * @param {number} count
+ * @param {string} noun */
+function counted(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** @param {number} seconds */
 function formatSeconds(seconds) {
-  if (seconds < 0.0005) return "0 s";
-  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
-  if (seconds < 60) return `${Number(seconds.toFixed(1))} s`;
+  if (seconds < 0.9995) return `${fixed(seconds * 1000, 0)} ms`;
+  if (seconds < 59.95) return `${fixed(seconds, 1)} s`;
+  const whole = Math.round(seconds);
   /** @type {(count: number, size: number, large: string, small: string) => string} */
   const pair = (count, size, large, small) =>
     `${Math.floor(count / size)}${large} ${String(Math.floor(count % size)).padStart(2, "0")}${small}`;
-  if (seconds < 3600) return pair(seconds, 60, "m", "s");
-  return seconds < 86400 ? pair(seconds / 60, 60, "h", "m") : pair(seconds / 3600, 24, "d", "h");
+  if (whole < 3600) return pair(whole, 60, "m", "s");
+  return whole < 86400 ? pair(whole / 60, 60, "h", "m") : pair(whole / 3600, 24, "d", "h");
 }
 
 /** @param {number} bytes */
 function formatBytes(bytes) {
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return `${formatNumber(bytes / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+  let [amount, unit] = [bytes, 0];
+  for (; amount >= 1024; amount /= 1024) ++unit;
+  return `${fixed(amount, Number.isInteger(amount) ? 0 : 1)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][unit]}`;
 }
 
 /** @param {number} share */
@@ -27,36 +45,42 @@ function formatShare(share) {
   return `${Math.round(share * 100)}%`;
 }
 
-/** @param {number} epoch_s */
-function formatClock(epoch_s) {
-  return new Date(epoch_s * 1000).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
+/** In the reader's time zone.
+ * @param {number} epoch_s */
+function formatDate(epoch_s) {
+  return new Date(epoch_s * 1000).toLocaleString([], {
+    dateStyle: "medium",
+    timeStyle: "medium",
+    hourCycle: "h23",
+  });
 }
 
-/** @param {{stage: string, task: number}} attempt */
+/** @param {number} epoch_s */
+function formatClock(epoch_s, with_seconds = true) {
+  const timeStyle = with_seconds ? "medium" : "short";
+  return new Date(epoch_s * 1000).toLocaleTimeString([], { timeStyle, hourCycle: "h23" });
+}
+
+/** With the date only if that is not today's.
+ * @param {number} epoch_s */
+function formatMoment(epoch_s) {
+  const is_today = new Date(epoch_s * 1000).toDateString() === new Date().toDateString();
+  return is_today ? formatClock(epoch_s) : formatDate(epoch_s);
+}
+
+/** @param {{stage: string, task: number | string}} attempt */
 function taskName({ stage, task }) {
   return `${stage === "command" ? "task" : stage} ${task}`;
 }
 
-/** @param {Brief} attempt */
-function taskLink({ job, stage, task }) {
-  return `#/jobs/${job}/${stage}/${task}`;
+/** An error's first line and its last ones, which hold the cause.
+ * @param {string} error */
+function causeOf(error) {
+  const [first, ...rest] = error.trimEnd().split("\n");
+  return [first, ...(rest.length > 3 ? ["  …"] : []), ...rest.slice(-3)].join("\n");
 }
 
-/** Why an attempt other than a task's first was made; empty for a first one.
- * @param {Brief} attempt */
-function originOf(attempt) {
-  if (attempt.moved) return "migration";
-  if (attempt.backup) return "backup";
-  return attempt.attempt > 1 ? "recovery" : "";
-}
-
-/** @param {Brief} attempt
- * @param {number} now_s */
-function runTimeOf(attempt, now_s) {
-  return attempt.state === "running" ? Math.max(0, now_s - attempt.started_s) : attempt.run_s;
-}
-
-/** @param {Job} job */
-function hasEnded(job) {
-  return job.state !== "queued" && job.state !== "running";
+/** @param {{state: string}} job */
+function hasEnded({ state }) {
+  return state !== "queued" && state !== "running";
 }

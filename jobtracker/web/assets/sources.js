@@ -1,121 +1,105 @@
-const LARGEST_PAGE = 10000;
+// Where the pages get their facts: the JobTracker, or a report.
 
-/** @param {string} path Under /api/v1.
- * @param {Record<string, string | number>} query
+/** The JobTracker has answered that there is no such thing. */
+class NotFound extends Error {}
+
+/** @param {string} path
+ * @param {Record<string, string>} query
+ * @param {AbortSignal} signal
  * @returns {Promise<any>} */
-async function api(path, query = {}) {
+async function ask(path, query, signal) {
   const token = new URLSearchParams(location.search).get("token");
-  const words = new URLSearchParams(Object.entries(query).map(([key, value]) => [key, String(value)]));
-  const response = await fetch(`api/v1/${path}?${words}`, {
-    headers: { Authorization: `Bearer ${token}` },
-  }).catch(() => Promise.reject(new Error("The JobTracker does not answer. Trying again…")));
+  const words = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== ""));
+  const response = await fetch(`${path}?${words}`, { headers: { Authorization: `Bearer ${token}` }, signal });
   const body = await response.json();
-  if (!response.ok) throw new Error(body.error);
-  return body;
+  if (response.ok) return body;
+  throw response.status === 404 || response.status === 400 ? new NotFound(body.error) : new Error(body.error);
 }
 
-/** Every item of a list.
- * @param {string} path */
-async function apiList(path) {
-  /** @type {Paged<any>} */
-  let page = await api(path, { limit: LARGEST_PAGE });
-  let { items } = page;
-  while (page.next !== null) {
-    page = await api(path, { limit: LARGEST_PAGE, after: page.next });
-    items = items.concat(page.items);
-  }
-  return items;
+/** What a live page shows, for the choices in the address.
+ * @param {string} page
+ * @param {AbortSignal} signal
+ * @param {Record<string, string>} more */
+function askPage(page, signal, more = {}) {
+  return ask(`pages/${page}`, { ...Object.fromEntries(address().choices), ...more }, signal);
 }
 
-/** Brings a job's attempts up to date. Those that have ended never change, so only the ids around the
- * running ones are read again, and then what is new.
- * @param {number} job
- * @param {Brief[]} known */
-async function updatedAttempts(job, known) {
-  let attempts = known;
-  // Read few ids at a time, so that one old running attempt costs a small read.
-  const small = 200;
-  for (let read = 0; ;) {
-    const last = Math.max(read, attempts.at(-1)?.id ?? 0);
-    const running = attempts.find(({ id, state }) => id > read && state === "running");
-    const after = running ? running.id - 1 : last;
-    /** @type {Paged<Brief>} */
-    const page = await api(`jobs/${job}/attempts`, {
-      brief: 1,
-      after,
-      limit: running ? small : LARGEST_PAGE,
-    });
-    read = page.next === null ? Infinity : Number(page.next);
-    const later = attempts.filter(({ id }) => id > read);
-    attempts = attempts.filter(({ id }) => id <= after).concat(page.items, later);
-    if (page.next === null) return attempts;
-  }
+/** @type {Source} */
+const liveSource = {
+  job: (job, signal) => askPage("job", signal, { job }),
+  task: (job, step, task, signal) => askPage("task", signal, { job, step, task }),
+  detail: ({ job, id }, signal) => ask(`api/v1/jobs/${job}/attempts/${id}`, {}, signal),
+};
+
+/** @param {Attempt} attempt */
+function isTrouble({ state }) {
+  return ["failed", "lost", "wrong", "voided"].includes(state);
 }
 
-/** @param {Job} job
- * @param {Brief[]} attempts
- * @param {string[]} waits
- * @returns {JobState} */
-function stateOf(job, attempts, waits = []) {
-  return { job, attempts, waits, now_s: job.submitted_s + job.elapsed_s };
-}
-
-/** @returns {Source} */
-function liveSource() {
-  /** @type {JobState | undefined} */
-  let latest;
-  return {
-    async state(id) {
-      if (String(latest?.job.id) === id && latest && hasEnded(latest.job)) return latest;
-      /** @type {Job} */
-      const job = await api(`jobs/${id}`);
-      const attempts = await updatedAttempts(job.id, latest?.job.id === job.id ? latest.attempts : []);
-      return (latest = stateOf(
-        job,
-        attempts,
-        hasEnded(job) ? [] : (await api(`jobs/${job.id}/waits`)).reasons,
-      ));
-    },
-    detail: ({ job, id }) => api(`jobs/${job}/attempts/${id}`),
+/** Searches a report by the rules of attempt_search.h.
+ * @param {JobReport} report
+ * @param {Attempt[]} attempts */
+function searchReport({ job, failures }, attempts) {
+  const [state, order, words] = [chosen("state"), chosen("order"), chosen("find").trim().toLowerCase()];
+  const [, name = "", number] = /^(?:(.*\S)\s+)?(-?\d+)$/.exec(words) ?? [];
+  /** @type {(step: string) => boolean} */
+  const names = (step) => name === "" || name === "task" || name === step.toLowerCase();
+  const is_task = number !== undefined && job.steps.some((step) => names(step.name));
+  const failed_ids = new Set(failures.map(({ id }) => id));
+  /** @type {Record<string, ((attempt: Attempt) => boolean) | undefined>} */
+  const groups = {
+    "": () => true,
+    "failed-tasks": (attempt) => Boolean(attempt.for_good) || failed_ids.has(attempt.id),
+    trouble: isTrouble,
+    rechecks: (attempt) => ["compared", "wrong"].includes(attempt.state) || attempt.origin === "recheck",
   };
+  /** @type {(attempt: Attempt) => number} */
+  const urgency = (attempt) =>
+    attempt.for_good ? 3 : isTrouble(attempt) ? 2 : Number(attempt.state === "running");
+  /** @type {(attempt: Attempt) => number} */
+  const rank = (attempt) => (order === "slowest" ? attempt.run_s : order === "newest" ? 0 : urgency(attempt));
+  return attempts
+    .filter(groups[state] ?? ((attempt) => attempt.state === state))
+    .filter(({ stage, task, worker, error = "" }) =>
+      is_task
+        ? names(stage) && task === Number(number)
+        : [stage, worker, error].some((text) => text.toLowerCase().includes(words)),
+    )
+    .sort((one, other) => rank(other) - rank(one) || other.id - one.id);
 }
 
 /** @param {JobReport} report
  * @returns {Source} */
-function reportSource({ job, attempts, details }) {
+function reportSource(report) {
+  const { job, bars, failures, details } = report;
+  const attempts = bars.filter(({ count }) => !count);
+  const unlisted = sumOf(bars, ({ count }) => count ?? 0);
+  const state = { job, waits: [], read_so_far: null, unlisted };
   return {
-    state: async () => stateOf(job, attempts),
+    job: async () => ({
+      ...state,
+      bars,
+      failures: failures.slice(0, 5),
+      found: pageOf(searchReport(report, attempts), 25),
+    }),
+    async task(_job, name, number) {
+      const step = stepNamed(job, name);
+      const own = attempts.filter((attempt) => attempt.step === step && String(attempt.task) === number);
+      return {
+        ...state,
+        found: pageOf(
+          own.sort((one, other) => other.id - one.id),
+          20,
+        ),
+      };
+    },
     detail: async ({ id }) => details.find(({ attempt }) => attempt.id === id),
   };
 }
 
-/** Steps through a list of the API, a page at a time.
- * @param {string} path
- * @param {number} limit
- * @param {[string, string]} labels The labels of the previous and next buttons. */
-function pagerOf(path, limit, labels) {
-  /** @type {(string | number | null)[]} The `after` of each page so far, and of the next. */
-  const cursors = [null];
-  let page = 0;
-  const root = el("div", { class: "tools pager" });
-  /** @param {number} step */
-  function turn(step) {
-    if (page + step === 0 || (cursors[page + step] ?? null) !== null) page += step;
-    refreshNow();
-  }
-  async function read() {
-    const [number, after] = [page, cursors[page]];
-    /** @type {Paged<any>} */
-    const { items, next } = await api(path, after === null ? { limit } : { limit, after });
-    cursors.splice(number + 1, Infinity, next);
-    page = Math.min(page, next === null ? number : number + 1);
-    root.hidden = number === 0 && next === null;
-    fill(
-      root,
-      button(labels[0], () => turn(-1), number > 0),
-      button(labels[1], () => turn(1), next !== null),
-    );
-    return items;
-  }
-  return { root, read };
+/** @template Item
+ * @param {Item[]} items
+ * @param {(item: Item) => number} value */
+function sumOf(items, value) {
+  return items.reduce((sum, item) => sum + value(item), 0);
 }

@@ -1,19 +1,25 @@
-const MOST_ATTEMPTS_SHOWN = 20;
+/** @typedef {TaskPage & {details: (Detail | undefined)[]}} DetailedTask */
 
-/** @param {Detail["log"]} log */
+/** @param {Detail["log"]} log
+ * @returns {Child[]} */
 function logNodes(log) {
-  if (log.stdout_bytes + log.stderr_bytes === 0) return [el("p", { class: "faint" }, "It printed nothing.")];
-  const streams = /** @type {const} */ (["stderr", "stdout"]).filter((stream) => log[stream] !== "");
-  return [
-    ...streams.flatMap((stream) => [
-      el("h3", {}, `${stream} `, el("span", { class: "faint" }, formatBytes(log[`${stream}_bytes`]))),
-      // The outer box starts scrolled to the end.
+  const streams = /** @type {const} */ (["stderr", "stdout"]).map((stream) => {
+    const [text, file, bytes] = [log[stream], log[`${stream}_file`], log[`${stream}_bytes`]];
+    return (
+      (text !== "" || file !== null) &&
       el(
         "div",
-        { class: "log", tabindex: 0, role: "region", "aria-label": stream },
-        el("pre", {}, log[stream]),
-      ),
-    ]),
+        {},
+        el("h3", {}, `${stream} `, bytes > 0 && faint(formatBytes(bytes))),
+        file !== null && el("p", {}, "Sent to the file ", el("code", {}, file)),
+        text !== "" &&
+          el("pre", { role: "log", "aria-live": "off", tabindex: 0, "aria-label": stream }, text),
+      )
+    );
+  });
+  return [
+    ...streams,
+    !streams.some(Boolean) && el("p", { class: "faint" }, "It printed nothing."),
     log.cut &&
       el(
         "p",
@@ -25,101 +31,122 @@ function logNodes(log) {
   ];
 }
 
-/** @param {Detail} detail
- * @returns {Child[]} */
+/** @param {Detail} detail */
 function detailNodes({ attempt, log }) {
-  const { arrival, input } = attempt;
+  const { arrival, input, status } = attempt;
   const move =
     arrival &&
     `A ${arrival.kind} move from ${arrival.from} copied ${formatBytes(arrival.copied_bytes)}, ` +
       `and paused the task for ${formatSeconds(arrival.pause_s)}.`;
-  return [
-    ...(input === null ? [] : [el("h3", {}, "Input"), el("p", {}, el("code", {}, input))]),
-    el("h3", {}, "Why this worker"),
-    el("p", {}, attempt.reason || "The policy gave no reason."),
+  /** @type {(title: string, text: string | null) => Child} */
+  const part = (title, text) => text !== null && el("div", {}, el("h3", {}, title), el("p", {}, text));
+  return el(
+    "div",
+    {},
+    part("Input", input),
+    part("Last status", status),
+    part("Why this worker", attempt.reason || "The policy gave no reason."),
     move && el("p", {}, move),
     ...logNodes(log),
-  ];
+  );
 }
 
-/** @param {Brief} brief
- * @param {Detail | undefined} detail
- * @param {JobState} state */
-function attemptHead(brief, detail, { job, now_s }) {
-  const peak_bytes = detail?.attempt.peak_memory_bytes;
-  return [
-    el(
-      "h2",
-      {},
-      `Attempt ${brief.attempt}`,
-      badge(brief.state),
-      el("span", { class: "faint" }, originOf(brief)),
-    ),
+/** @param {Job} job
+ * @param {Attempt} attempt
+ * @param {Detail | undefined} detail */
+function attemptCard(job, attempt, detail) {
+  const { why, checkpoints, saved_after_s = 0, error } = attempt;
+  const peak_bytes = detail?.attempt.peak_memory_bytes ?? 0;
+  return el(
+    "section",
+    { key: attempt.id, class: "card attempt" },
+    el("h2", {}, `Attempt ${attempt.attempt}`, attemptBadges(attempt), why && faint(`run because ${why}`)),
     facts([
-      ["Worker", brief.worker],
-      ["Its trust then", brief.trust.toFixed(2)],
-      ["Started after", formatSeconds(Math.max(0, brief.started_s - job.submitted_s))],
-      ["Ran for", formatSeconds(runTimeOf(brief, now_s))],
-      ["Peak memory", peak_bytes ? formatBytes(peak_bytes) : "–"],
+      ["Worker", attempt.worker],
+      ["Its trust then", fixed(attempt.trust, 2)],
+      [
+        "Started",
+        `${formatMoment(attempt.started_s)}, after ${formatSeconds(Math.max(0, attempt.started_s - job.submitted_s))}`,
+      ],
+      ["Ran for", formatSeconds(attempt.run_s)],
+      peak_bytes > 0 && ["Peak memory", formatBytes(peak_bytes)],
+      checkpoints !== undefined && [
+        "Checkpoints",
+        `${formatCount(checkpoints)}, the last after ${formatSeconds(saved_after_s)}`,
+      ],
     ]),
-    brief.error !== null && el("pre", { class: "note error" }, detail?.attempt.error ?? brief.error),
-  ];
+    error && el("pre", { class: "note error" }, detail?.attempt.error ?? error),
+    detail
+      ? detailNodes(detail)
+      : el("p", { class: "faint" }, "A report has details only of the unsuccessful and the slowest."),
+  );
+}
+
+/** What to say of a task that has no attempt to show.
+ * @param {TaskPage} page
+ * @param {string} step_name
+ * @param {string} task */
+function absentTask({ job, waits, read_so_far, unlisted }, step_name, task) {
+  const step = job.steps[stepNamed(job, step_name)];
+  if (!step) return notFound("There is no such step", `Job ${job.id} has no step named “${step_name}”.`);
+  const [least, greatest] = step.numbers;
+  const range =
+    step.tasks === 0
+      ? "It has no tasks"
+      : `Its ${counted(step.tasks, "task")} ${step.tasks === 1 ? `is number ${least}` : `are numbered from ${least} to ${greatest}`}`;
+  const owner = job.steps.length > 1 ? `Step ${step.name}` : `Job ${job.id}`;
+  if (!/^-?\d+$/.test(task))
+    return notFound("There is no such task", `“${task}” is not a task's number. ${range}.`);
+  const is_outside = Number(task) < least || Number(task) > greatest;
+  const have_all_begun =
+    step.done + step.failed + step.running === step.tasks && read_so_far === null && !unlisted;
+  if (!step.unlisted && (is_outside || have_all_begun))
+    return notFound("There is no such task", `${owner} has no task ${task}. ${range}.`);
+  const title = taskName({ stage: step.name, task });
+  if (read_so_far !== null) return notFound(`Looking for ${title}…`);
+  if (unlisted) return notFound(`This report does not list ${title}`);
+  return notFound(
+    `${title.replace(/^task/, "Task")} has had no attempt`,
+    hasEnded(job) ? "The job has ended." : waits.join(" "),
+  );
 }
 
 /** A task's attempts, latest first.
  * @param {Source} source
  * @param {string} id
- * @param {string} stage
- * @param {number} task
- * @returns {View} */
-function taskView(source, id, stage, task) {
-  const [title, list] = [el("header"), el("div")];
-  const heading = taskName({ stage, task }).replace(/^./, (letter) => letter.toUpperCase());
-  /** @type {Map<number, {root: HTMLElement, head: HTMLElement, body: HTMLElement, is_final: boolean}>} */
-  let cards = new Map();
-  function newCard() {
-    const [head, body] = [el("div"), el("div")];
-    return { root: el("section", { class: "card attempt" }, head, body), head, body, is_final: false };
-  }
+ * @param {string} step
+ * @param {string} task
+ * @returns {View<DetailedTask>} */
+function taskView(source, id, step, task) {
+  /** @type {Map<number, Detail | undefined>} Of the attempts that had ended, whose logs no longer grow. */
+  const final = new Map();
   return {
-    root: el("div", {}, title, list),
-    async refresh() {
-      const state = await source.state(id);
-      const own = state.attempts
-        .filter((attempt) => attempt.stage === stage && attempt.task === task)
-        .reverse();
-      const shown = own.slice(0, MOST_ATTEMPTS_SHOWN);
-      fill(
-        title,
-        el(
-          "p",
-          { class: "clip" },
-          el("a", { href: `#/jobs/${id}` }, `← Job ${state.job.id}: ${state.job.name}`),
-        ),
-        el("h1", {}, heading),
-        own.length > shown.length &&
-          el("p", { class: "faint" }, `The last ${shown.length} of ${own.length} attempts.`),
-        own.length === 0 &&
-          el("section", { class: "card" }, emptyNote("It has had no attempt", state.waits.join(" "))),
-      );
-      cards = new Map(shown.map((brief) => [brief.id, cards.get(brief.id) ?? newCard()]));
-      for (const brief of shown) {
-        const parts = cards.get(brief.id);
-        if (!parts || parts.is_final) continue;
-        const detail = await source.detail(brief);
-        const lacking = el(
-          "p",
-          { class: "faint" },
-          "A report has details only of the unsuccessful and the slowest.",
-        );
-        fill(parts.head, ...attemptHead(brief, detail, state));
-        fill(parts.body, ...(detail ? detailNodes(detail) : [lacking]));
-        parts.is_final = brief.state !== "running";
-      }
-      const roots = [...cards.values()].map(({ root }) => root);
-      if (roots.length !== list.children.length || roots.some((root) => !root.parentNode)) {
-        list.replaceChildren(...roots);
-      }
+    restMs: restAfter,
+    async load(signal) {
+      const page = await source.task(id, step, task, signal);
+      const details = page.found.items.map(async (attempt) => {
+        const detail = final.get(attempt.id) ?? (await source.detail(attempt, signal));
+        if (attempt.state !== "running") final.set(attempt.id, detail);
+        return detail;
+      });
+      return { ...page, details: await Promise.all(details) };
+    },
+    draw(page) {
+      const { job, found, details } = page;
+      const [latest] = found.items;
+      return [
+        el("p", {}, el("a", { href: linkBackTo(`jobs/${id}`) }, `← Job ${job.id}: ${job.name}`)),
+        latest && el("h1", {}, el("span", { class: "title" }, taskName(latest).replace(/^task/, "Task"))),
+        readingNote(page),
+        found.total > found.items.length &&
+          el(
+            "p",
+            { class: "faint" },
+            `The last ${found.items.length} of ${counted(found.total, "attempt")}.`,
+          ),
+        !latest && absentTask(page, step, task),
+        ...found.items.map((attempt, i) => attemptCard(job, attempt, details[i])),
+      ];
     },
   };
 }

@@ -1,5 +1,23 @@
 const TIMELINE_HINT = "Drag to zoom. Arrow keys step through the attempts; + and − zoom, and 0 shows all.";
 
+/** @param {Attempt} attempt
+ * @returns {Child[]} */
+function captionOf(attempt) {
+  const { count, worker, state, why, checkpoints, error } = attempt;
+  const time = formatSeconds(attempt.run_s);
+  if (count)
+    return [
+      el("strong", {}, `${counted(count, "attempt")}`),
+      ` on ${worker}: ${state}, in ${time}. Zoom in to tell them apart.`,
+    ];
+  return [
+    el("strong", {}, `Job ${attempt.job}, ${taskName(attempt)}, attempt ${attempt.attempt}`),
+    ` on ${worker}, trust ${fixed(attempt.trust, 2)}: ${state}, ${time}${checkpoints ? `, ${counted(checkpoints, "checkpoint")}` : ""}.`,
+    why && ` Run because ${why}.`,
+    error && ` ${causeOf(error)}`,
+  ];
+}
+
 /** Attempts by worker over time, to be explored by pointer or keyboard. */
 class Timeline {
   /** @type {Layout} */
@@ -10,15 +28,21 @@ class Timeline {
   #chosen = null;
   /** @type {number | null} */
   #drag_x = null;
-  #canvas = el("canvas", { tabindex: 0, role: "application", "aria-label": `Timeline. ${TIMELINE_HINT}` });
-  #outline = el("div", { class: "outline", hidden: "" });
-  #caption = el("p", { class: "caption", "aria-live": "polite" }, TIMELINE_HINT);
-  #legend = el("ul", { class: "legend" });
+  #canvas = make("canvas", { tabindex: 0, role: "application", "aria-label": `Timeline. ${TIMELINE_HINT}` });
+  #outline = make("div", { class: "outline", hidden: "" });
+  #caption = make("p", { class: "caption", "aria-live": "polite" }, TIMELINE_HINT);
+  #legend = make("ul", { class: "legend" });
   #open;
+  #zoomed;
 
-  /** @param {(attempt: Brief) => void} [open] What a click or Enter does. */
-  constructor(open) {
+  /** @param {object} options
+   * @param {[number, number] | null} [options.zoom]
+   * @param {(attempt: Attempt) => void} [options.open] What a click or Enter does.
+   * @param {(zoom: [number, number] | null) => void} [options.zoomed] */
+  constructor({ zoom = null, open, zoomed } = {}) {
+    this.#zoom = zoom;
     this.#open = open;
+    this.#zoomed = zoomed;
     const tools = el(
       "div",
       { class: "tools" },
@@ -26,9 +50,9 @@ class Timeline {
       button("Zoom out", () => this.#zoomBy(2)),
       button("Show all", () => this.#zoomBy(Infinity)),
     );
-    const stage = el("div", { class: "stage" }, this.#canvas, this.#outline);
+    const stage = make("div", { class: "stage" }, this.#canvas, this.#outline);
     const top = el("div", { class: "bar" }, this.#legend, tools);
-    this.root = el("div", { class: "timeline" }, top, stage, this.#caption);
+    this.root = make("div", { class: "timeline" }, top, stage, this.#caption);
     this.#canvas.addEventListener("keydown", (event) => this.#press(event));
     this.#canvas.addEventListener("pointerdown", (event) => {
       if (event.button !== 0) return;
@@ -41,17 +65,18 @@ class Timeline {
     new ResizeObserver(() => requestAnimationFrame(() => this.#paint())).observe(stage);
   }
 
-  /** @param {Brief[]} attempts
+  /** @param {Attempt[]} attempts
    * @param {number} origin_s
-   * @param {number} now_s The present: running attempts end there, and the time axis reaches it. */
+   * @param {number} now_s The time axis reaches at least this far. */
   show(attempts, origin_s, now_s) {
     this.#layout = layOut(attempts, origin_s, now_s);
-    fill(this.#legend, ...legendEntries(attempts));
+    render(this.#legend, ...legendEntries(attempts));
     const before = this.#chosen;
     const lane = this.#layout.lanes.find(({ worker }) => worker === before?.lane.worker);
     const bar = lane?.bars.find(({ attempt }) => attempt.id === before?.bar.attempt.id);
     this.#chosen = lane && bar ? { lane, bar } : null;
-    this.#paint();
+    // The canvas has a width only once the caller has put it in the page.
+    queueMicrotask(() => this.#paint());
   }
 
   #frame() {
@@ -77,15 +102,8 @@ class Timeline {
     const in_view = chosen && chosen.bar.end_s >= frame.from_s && chosen.bar.start_s <= frame.to_s;
     this.#frameWithOutline(in_view ? frame.box(chosen.lane, chosen.bar) : null);
     this.#canvas.classList.toggle("opens", Boolean(chosen && this.#open));
-    if (!chosen) return fill(this.#caption, TIMELINE_HINT);
-    const { attempt, start_s, end_s } = chosen.bar;
-    const origin = originOf(attempt) && ` (${originOf(attempt)})`;
-    fill(
-      this.#caption,
-      el("strong", {}, `Job ${attempt.job}, ${taskName(attempt)}, attempt ${attempt.attempt}${origin}`),
-      ` on ${attempt.worker}, trust ${attempt.trust.toFixed(2)}: ${attempt.state}, `,
-      `${formatSeconds(end_s - start_s)}. ${attempt.error ?? ""}`,
-    );
+    if (!chosen) return render(this.#caption, TIMELINE_HINT);
+    render(this.#caption, ...captionOf(chosen.bar.attempt));
   }
 
   /** @param {number} middle_s
@@ -96,6 +114,7 @@ class Timeline {
     const from_s = Math.max(0, Math.min(middle_s - shown_s / 2, end_s - shown_s));
     this.#zoom = shown_s >= end_s ? null : [from_s, from_s + shown_s];
     this.#paint();
+    this.#zoomed?.(this.#zoom);
   }
 
   /** @param {number} factor */
@@ -127,7 +146,15 @@ class Timeline {
     const dragged_px = Math.abs(to_x - from_x);
     if (dragged_px > 5) return this.#zoomTo(frame.time((from_x + to_x) / 2), dragged_px / frame.px_per_s);
     this.#point(event);
-    if (this.#chosen) this.#open?.(this.#chosen.bar.attempt);
+    this.#enter();
+  }
+
+  /** Opens the chosen attempt, or zooms into a bar that stands for several. */
+  #enter() {
+    if (!this.#chosen) return;
+    const { attempt, start_s, end_s } = this.#chosen.bar;
+    if (attempt.count) this.#zoomTo((start_s + end_s) / 2, 3 * (end_s - start_s));
+    else this.#open?.(attempt);
   }
 
   /** @param {number} lanes_down
@@ -158,7 +185,7 @@ class Timeline {
       "=": () => this.#zoomBy(0.5),
       "-": () => this.#zoomBy(2),
       0: () => this.#zoomBy(Infinity),
-      Enter: () => this.#chosen && this.#open?.(this.#chosen.bar.attempt),
+      Enter: () => this.#enter(),
     };
     const act = actions[event.key];
     if (!act || event.ctrlKey || event.metaKey || event.altKey) return;

@@ -1,14 +1,14 @@
 // Where each attempt goes in a timeline: a lane for each worker, with a row for each attempt that it runs at once.
 
-/** @typedef {{attempt: Brief, start_s: number, end_s: number, row: number}} Bar Times count from the origin. */
+/** @typedef {{attempt: Attempt, start_s: number, end_s: number, row: number}} Bar Times count from the origin. */
 /** @typedef {{worker: string, bars: Bar[], first_row: number, rows: number}} Lane Bars sorted by start. */
 /** @typedef {{lanes: Lane[], rows: number, end_s: number}} Layout */
 
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 
-/** @param {Brief[]} attempts */
+/** @param {Attempt[]} attempts */
 function groupByWorker(attempts) {
-  /** @type {Map<string, Brief[]>} */
+  /** @type {Map<string, Attempt[]>} */
   const groups = new Map();
   for (const attempt of attempts) {
     if (!groups.get(attempt.worker)?.push(attempt)) groups.set(attempt.worker, [attempt]);
@@ -31,7 +31,7 @@ function stackBars(bars) {
   return ends.length;
 }
 
-/** @param {Brief[]} attempts
+/** @param {Attempt[]} attempts
  * @param {number} origin_s
  * @param {number} now_s
  * @returns {Layout} */
@@ -41,7 +41,7 @@ function layOut(attempts, origin_s, now_s) {
   const lanes = groupByWorker(attempts).map(([worker, own]) => {
     const bars = own.map((attempt) => {
       const start_s = attempt.started_s - origin_s;
-      const end_s = start_s + runTimeOf(attempt, now_s);
+      const end_s = start_s + attempt.run_s;
       last_s = Math.max(last_s, end_s);
       return { attempt, start_s, end_s, row: 0 };
     });

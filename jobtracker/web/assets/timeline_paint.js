@@ -5,18 +5,32 @@ const LABEL_PX = 116;
 const MARGIN_PX = 12;
 const TALLEST_PX = 720;
 
-/** Outlines around (0, 0), as SVG paths. The first two mark an attempt's end, and the rest its start. */
+/** Outlines around (0, 0), as SVG paths. */
 const MARKS = {
   failed: "M-4-2.2-2.2-4 0-1.8 2.2-4 4-2.2 1.8 0 4 2.2 2.2 4 0 1.8-2.2 4-4 2.2-1.8 0Z",
   lost: "M-4.5-3.5H4.5L0 4.5Z",
+  wrong: "M-1.5-5H1.5V1.4H-1.5ZM-1.5 2.6H1.5V5H-1.5Z",
+  voided: "M-5-1.5H5V1.5H-5Z",
+  checkpoint: "M-3.2-3.2H3.2V3.2H-3.2Z",
   recovery: "M-3.2 0a3.2 3.2 0 1 0 6.4 0a3.2 3.2 0 1 0-6.4 0Z",
+  recheck: "M-4.5-3.6H4.5V-1H-4.5ZM-4.5 1H4.5V3.6H-4.5Z",
   backup: "M0-4.5 4.5 0 0 4.5-4.5 0Z",
   migration: "M-3.5-4.5 4.5 0-3.5 4.5Z",
 };
+/** The colours of bars, in the order of drawing: those that went wrong come last, so they show among any others. */
+const TONES = ["succeeded", "reduce", "compared", "killed", "voided", "running", "failed", "lost", "wrong"];
 
-/** @param {Brief} attempt */
-function toneOf({ state, stage }) {
-  return state === "succeeded" && stage === "reduce" ? stage : state;
+/** @param {Attempt} attempt */
+function toneOf({ state, reduces }) {
+  return state === "succeeded" && reduces ? "reduce" : state;
+}
+
+/** When the bar has this mark, if it has: a state at its end, an origin at its start, or its last checkpoint.
+ * @param {Bar} bar
+ * @param {string} mark */
+function markTime({ attempt, start_s, end_s }, mark) {
+  if (mark === "checkpoint") return start_s + (attempt.saved_after_s ?? NaN);
+  return attempt.state === mark ? end_s : attempt.origin === mark ? start_s : NaN;
 }
 
 /** Maps times and rows to pixels. */
@@ -102,13 +116,12 @@ function paintLabels(pen, frame, lanes) {
   }
 }
 
-/** Attempts that went wrong are drawn last, so that they show among any number of successes.
- * @param {CanvasRenderingContext2D} pen
+/** @param {CanvasRenderingContext2D} pen
  * @param {Frame} frame
  * @param {Lane[]} lanes */
 function paintBars(pen, frame, lanes) {
   const shown = lanes.map((lane) => frame.barsOf(lane));
-  for (const tone of ["succeeded", "reduce", "killed", "running", "failed", "lost"]) {
+  for (const tone of TONES) {
     pen.fillStyle = colour(`bar-${tone}`);
     lanes.forEach((lane, i) => {
       /** @type {number[]} */
@@ -139,12 +152,11 @@ function paintMarks(pen, frame, lanes) {
       /** @type {number[]} */
       const painted = [];
       for (const bar of lane.bars) {
-        const at_end = bar.attempt.state === name;
-        const at_s = at_end ? bar.end_s : bar.start_s;
-        if ((!at_end && originOf(bar.attempt) !== name) || at_s < frame.from_s || at_s > frame.to_s) continue;
+        const at_s = markTime(bar, name);
+        if (!(at_s >= frame.from_s && at_s <= frame.to_s)) continue;
         const { left, top, width, height } = frame.box(lane, bar);
         const inset = Math.min(7, width / 2);
-        const x = at_end ? left + width - inset : left + inset;
+        const x = Math.max(left + inset, Math.min(frame.x(at_s), left + width - inset));
         if (Math.abs(x - painted[bar.row]) < 8 * scale) continue;
         painted[bar.row] = x;
         pen.save();
@@ -175,13 +187,17 @@ function paintTimeline(canvas, frame, lanes) {
 }
 
 /** A legend of the colours and marks that these attempts have.
- * @param {Brief[]} attempts */
+ * @param {Attempt[]} attempts */
 function legendEntries(attempts) {
   const present = new Set();
-  for (const attempt of attempts) present.add(toneOf(attempt)).add(originOf(attempt));
-  /** @type {(label: string, tone: string, mark?: string) => HTMLElement} */
+  for (const attempt of attempts)
+    present
+      .add(toneOf(attempt))
+      .add(attempt.origin)
+      .add(attempt.checkpoints && "checkpoint");
+  /** @type {(label: string, tone: string, mark?: string) => Child} */
   const entry = (label, tone, mark = "M-6-4H6V4H-6Z") => {
-    const canvas = el("canvas", { width: 24, height: 24 });
+    const canvas = make("canvas", { width: 24, height: 24 });
     const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     pen.transform(2, 0, 0, 2, 12, 12);
     pen.fillStyle = colour(tone);
@@ -189,7 +205,7 @@ function legendEntries(attempts) {
     return el("li", {}, canvas, label);
   };
   return [
-    ...["running", "succeeded", "reduce", "killed"].map(
+    ...TONES.filter((tone) => !(tone in MARKS)).map(
       (tone) => present.has(tone) && entry(tone === "reduce" ? "succeeded (reduce)" : tone, `bar-${tone}`),
     ),
     ...Object.entries(MARKS).map(([name, mark]) => present.has(name) && entry(name, `mark-${name}`, mark)),

@@ -1,0 +1,64 @@
+/** @param {Cluster} cluster */
+function clusterFacts({ slots, workers_up, workers_lost, queues }) {
+  const used = sumOf(queues, (queue) => queue.used_slots);
+  return facts([
+    ["Slots in use", meter(used / Math.max(1, slots), `${used} / ${slots}`)],
+    ["Workers up", formatCount(workers_up)],
+    ["Workers lost", badIf(workers_lost > 0, formatCount(workers_lost))],
+    ["Unfinished jobs", formatCount(sumOf(queues, (queue) => queue.jobs))],
+    ["Waiting tasks", formatCount(sumOf(queues, (queue) => queue.waiting_tasks))],
+    [
+      "Cost of all jobs",
+      fixed(
+        sumOf(queues, (queue) => queue.cost),
+        2,
+      ),
+    ],
+  ]);
+}
+
+/** @returns {View<Cluster>} */
+function queuesView() {
+  const headings = [
+    "Queue",
+    "Policy",
+    ">Weight",
+    "Fair share",
+    "Share in use",
+    ">Jobs",
+    ">Waiting tasks",
+    ">Cost",
+  ];
+  return {
+    load: (signal) => askPage("queues", signal),
+    draw(cluster) {
+      const busy_weight = sumOf(cluster.queues, ({ jobs, weight }) => (jobs > 0 ? weight : 0));
+      const rows = cluster.queues.map((queue) => {
+        const fair = queue.jobs > 0 ? queue.weight / busy_weight : 0;
+        const used = queue.used_slots / Math.max(1, cluster.slots);
+        const link = el("a", { href: `#/jobs?${new URLSearchParams({ queue: queue.name })}` }, queue.name);
+        const cells = [
+          el("span", {}, link, queue.closed && " (closed)"),
+          queue.policy,
+          queue.weight,
+          meter(fair, formatShare(fair), "queued"),
+          meter(used, formatShare(used)),
+          formatCount(queue.jobs),
+          formatCount(queue.waiting_tasks),
+          fixed(queue.cost, 2),
+        ];
+        return { key: queue.name, cells };
+      });
+      return [
+        el("h1", {}, "Queues"),
+        clusterFacts(cluster),
+        el("section", { class: "card" }, table(headings, rows)),
+        el(
+          "p",
+          { class: "faint" },
+          "Queues that have jobs share the slots by weight. Costs count forgotten jobs too.",
+        ),
+      ];
+    },
+  };
+}
