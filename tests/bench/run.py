@@ -13,6 +13,7 @@ from pathlib import Path
 
 import blocked_row
 import chart
+import dashboard_row
 import growth_rows
 import listing_row
 import python_rows
@@ -22,7 +23,7 @@ import shuffle_rows
 import soak_row
 import speed_rows
 from inputs import DATA, ROOT
-from measure import CORES, WORK, BenchError, Settings
+from measure import CORES, TEMPORARY, WORK, BenchError, Settings
 
 ROWS: dict[str, Callable[[Settings], list[results.Figure]]] = {
     "wordcount": speed_rows.wordcount,
@@ -52,6 +53,7 @@ ROWS: dict[str, Callable[[Settings], list[results.Figure]]] = {
     "one-kill": growth_rows.one_kill,
     "memory": growth_rows.memory,
     "listings": listing_row.listings,
+    "dashboard": dashboard_row.dashboard,
     "stand-ins": scale_rows.stand_ins,
     "blocked": blocked_row.blocked,
     "real-workers": scale_rows.real_workers,
@@ -83,7 +85,7 @@ def main() -> int:
     settings = Settings(arguments.formic.resolve(), arguments.scale, arguments.runs)
     print(f"{CORES} cores, median of {settings.runs}, data and results in {DATA}", file=sys.stderr)
     all_met = True
-    WORK.mkdir(parents=True, exist_ok=True)
+    TEMPORARY.mkdir(parents=True, exist_ok=True)
     try:
         for row in arguments.rows or ROWS:
             figures = ROWS[row](settings)

@@ -59,7 +59,6 @@ function sharePlot(description, formatTime) {
       scales: {
         x: {
           type: "linear",
-          bounds: "data",
           afterBuildTicks: (axis) => clock && (axis.ticks = clock.ticks),
           grid: { display: false },
           ticks: {

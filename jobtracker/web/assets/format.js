@@ -73,6 +73,11 @@ function taskName({ stage, task }) {
   return `${stage === "command" ? "task" : stage} ${task}`;
 }
 
+/** @param {string} message */
+function asSentence(message) {
+  return `${message.replace(/^./, (first) => first.toUpperCase())}.`;
+}
+
 /** An error's first line and its last ones, which hold the cause.
  * @param {string} error */
 function causeOf(error) {

@@ -35,7 +35,7 @@ function jobFacts(job) {
 /** @param {JobState} state */
 function readingNote({ read_so_far }) {
   const text = `Reading the job's attempts: ${formatCount(read_so_far ?? 0)} so far. The lists and plots below show only those.`;
-  return read_so_far !== null && el("p", { class: "note" }, text);
+  return read_so_far !== null && el("p", { class: "note reading" }, text);
 }
 
 /** @param {JobState} state */
@@ -75,7 +75,7 @@ function jobHead(page) {
     jobFacts(job),
     job.doubted_hosts.length > 0 && el("p", { class: "note error" }, doubt),
     job.error !== null &&
-      el("pre", { class: "note error" }, failures.length > 0 ? job.error.split("\n")[0] : job.error),
+      el("pre", { class: "note error" }, failures.length > 0 ? causeOf(job.error) : job.error),
     rejected > 0 &&
       el(
         "p",

@@ -42,7 +42,8 @@ function decoded(word) {
 /** @param {string[]} steps The parts of the address's path.
  * @returns {View<any>} */
 function viewOf([section, job, step, task = ""]) {
-  if (embedded.kind === "refusal") return fixedView(notFound("This link does not open", embedded.message));
+  if (embedded.kind === "refusal")
+    return fixedView(notFound("This link does not open", asSentence(embedded.message)));
   if (embedded.kind === "study") return fixedView(...studyPage(embedded));
   const source = embedded.kind === "job" ? reportSource(embedded) : liveSource;
   if (step) return taskView(source, job, step, task);
@@ -106,10 +107,9 @@ async function refresh(outdated) {
     return view.restMs?.(data) ?? Math.max(REFRESH_MS, took_ms);
   } catch (failure) {
     if (outdated.aborted) return 0;
-    const message =
-      failure instanceof Error ? failure.message.replace(/^./, (first) => first.toUpperCase()) : "";
-    if (failure instanceof NotFound) show([notFound("Not found", `${message}.`)]);
-    else warn(failure instanceof TypeError || failure instanceof DOMException ? silence : `${message}.`);
+    const message = failure instanceof Error ? asSentence(failure.message) : "";
+    if (failure instanceof NotFound) show([notFound("Not found", message)]);
+    else warn(failure instanceof TypeError || failure instanceof DOMException ? silence : message);
     return REFRESH_MS;
   }
 }

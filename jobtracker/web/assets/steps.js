@@ -4,6 +4,8 @@ const MOST_DRAWN_STEPS = 40;
 const STEPS_PER_PAGE = 20;
 const NODE = { width: 196, height: 74, gap_x: 44, gap_y: 18, margin: 4 };
 const LOOP_PX = 30;
+/** A wider graph scrolls, since it would be too small to read if it were shrunk to fit. */
+const MOST_FITTED_PX = 1700;
 
 /** @param {Step} step */
 function stepCount({ done, tasks, unlisted }) {
@@ -98,7 +100,14 @@ function stepGraph(steps, is_known) {
   const nodes = steps.map((step, position) => stepNode(step, places[position], is_known));
   const svg = el(
     "svg",
-    { class: "graph", width, height, role: "img", "aria-label": "The job's graph" },
+    {
+      class: width <= MOST_FITTED_PX ? "graph fitted" : "graph",
+      viewBox: `0 0 ${width} ${height}`,
+      width,
+      height,
+      role: "img",
+      "aria-label": "The job's graph",
+    },
     ...edges,
     ...nodes,
   );
@@ -161,10 +170,11 @@ function stepsCard({ job: { steps }, read_so_far }) {
     faint(counted(found.length, "step")),
   );
   const headings = ["Step", "State", "Tasks done", ">Time", ">Read", ">Written", "After", "Output or error"];
+  const has_loop = steps.some(({ after }, position) => after.some((other) => other > position));
   const legend =
     steps.length > MOST_DRAWN_STEPS
       ? `A graph of more than ${MOST_DRAWN_STEPS} steps is not drawn.`
-      : "Heavy lines are the critical path: the chain of steps that ended last. A dashed line closes a loop.";
+      : `Heavy lines are the critical path: the chain of steps that ended last.${has_loop ? " A dashed line closes a loop." : ""}`;
   return card(
     "Steps",
     steps.length <= MOST_DRAWN_STEPS && stepGraph(steps, is_known),
