@@ -30,7 +30,8 @@ function attemptRow(job, attempt) {
 
 /** A job's attempts, to be searched, sorted and paged through.
  * @param {JobPage} page */
-function attemptsCard({ job, found, unlisted }) {
+function attemptsCard({ job, found, unlisted, read_so_far }) {
+  const so_far = read_so_far === null ? "" : " so far";
   const tools = el(
     "div",
     { class: "tools" },
@@ -49,7 +50,7 @@ function attemptsCard({ job, found, unlisted }) {
       ["slowest", "slowest first"],
       ["newest", "newest first"],
     ]),
-    faint(counted(found.total, chosen("state") === "failed-tasks" ? "task" : "attempt")),
+    faint(counted(found.total, chosen("state") === "failed-tasks" ? "task" : "attempt") + so_far),
   );
   const headings = ["Task", "Attempt", "State", "Worker", ">Trust", ">Time", "Error"];
   return card(
@@ -60,7 +61,7 @@ function attemptsCard({ job, found, unlisted }) {
         headings,
         found.items.map((attempt) => attemptRow(job, attempt)),
       ),
-    found.total === 0 && emptyNote("No attempt matches"),
+    found.total === 0 && emptyNote(`No attempt matches${so_far}`),
     pager(found),
     Boolean(unlisted) &&
       el("p", { class: "faint" }, `This report does not list ${counted(unlisted ?? 0, "more attempt")}.`),
