@@ -3,7 +3,7 @@
 
 An experiment is a module in this folder with a docstring and a function `run(lab)`. The exit status is 1 if a
 figure misses its target. FORMIC_BIN names the binary, and FORMIC_DATA the folder of public data (default
-build/data); docs/simulation.md says where to get it.
+build/data); docs/results/data.md says where to get it.
 """
 
 import argparse
