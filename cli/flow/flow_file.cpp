@@ -95,8 +95,10 @@ class FlowReader {
     table.require("name");
     FlowStep& step = flow_.steps.emplace_back(FlowStep{.name = table.word("name")});
     if (!config::is_plain_name(step.name) || step.name.size() > kMaxStepNameBytes)
-      table.refuse("name",
-                   fmt::format("must be 1 to {} letters, digits, '_', '-' and '.'", kMaxStepNameBytes));
+      table.refuse(
+          "name",
+          fmt::format("must be 1 to {} letters, digits, '_', '-' and '.', starting with a letter or digit",
+                      kMaxStepNameBytes));
     step.places["name"] = table.place_of("name");
     if (const auto [other, is_new] = positions_.emplace(step.name, positions_.size()); !is_new)
       step.refuse("name",

@@ -122,8 +122,12 @@ std::string time_text(const Explanation& explanation) {
   if (has_ended(explanation.job.state) && !stages.empty()) {
     Table table({"STAGE", "BEGAN", "LASTED", "BUSY", "MEDIAN", "LONGEST"});
     for (const StageTime& time : stages) {
+      const auto if_any_succeeded = [&](double run_s) {
+        return time.longest_s > 0 ? format_seconds(run_s) : "-";
+      };
       table.add({printable(time.label), "+" + format_seconds(time.start_s), format_seconds(time.span_s),
-                 format_seconds(time.busy_s), format_seconds(time.median_s), format_seconds(time.longest_s)});
+                 format_seconds(time.busy_s), if_any_succeeded(time.median_s),
+                 if_any_succeeded(time.longest_s)});
     }
     text = "\n" + table.text();
   }

@@ -48,10 +48,6 @@ void note(const AttemptRecord& attempt, TaskRow& row) {
   row.peak_memory_bytes = attempt.peak_memory_bytes;
   row.worker = attempt.worker;
   row.error = headline_of(attempt.error);
-  // Such a headline introduces the task's last messages, which end with the cause.
-  if (const std::string_view error = trim(attempt.error);
-      row.error.ends_with(':') && error.size() > row.error.size())
-    row.error.append(" ").append(trim(error.substr(error.rfind('\n'))));
 }
 
 /// A job's tasks in order. Rows are made as they are visited, since there may be millions.

@@ -92,8 +92,6 @@ std::string attempts_text(const AttemptCounts& counts) {
   return text;
 }
 
-std::string headline_of(const std::string& error) { return error.substr(0, error.find('\n')); }
-
 std::string kept_text(const JobReport& job, const config::StateFolder& cluster) {
   if (job.kept.empty()) return "";
   std::string text;

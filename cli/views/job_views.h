@@ -40,9 +40,6 @@ std::string stages_text(const JobReport& job);
 /// Such as "10 succeeded, 1 lost".
 std::string attempts_text(const AttemptCounts& counts);
 
-/// The first line of an error. The rest quotes what the task printed.
-std::string headline_of(const std::string& error);
-
 /// Lines that name what an ended job keeps, and the commands that resume from it or free it. Empty if the job
 /// keeps nothing.
 std::string kept_text(const JobReport& job, const config::StateFolder& cluster);

@@ -49,7 +49,7 @@ std::string_view state_of(const StageReport& step, const JobReport& job) {
   if (!step.error.empty()) return "failed";
   if (step.is_skipped) return "skipped";
   if (!step.awaits_listing && step.done == step.total) return "done";
-  if (has_ended(job.state)) return "stopped";
+  if (has_ended(job.state)) return step.failed > 0 ? "failed" : "stopped";
   return step.running + step.done + step.failed > 0 ? "running" : "waiting";
 }
 

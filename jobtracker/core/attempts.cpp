@@ -196,6 +196,10 @@ void detach_attempt(State& state, Attempt& attempt, AttemptState told_state) {
                                                record.cost, record.use, attempt.background});
 }
 
+double known_run_s(const State& state, const Attempt& attempt) {
+  return std::max(0.0, attempt.known_until_s.value_or(state.now_s) - attempt.record.started_s);
+}
+
 void store_final_record(State& state, Job& job, AttemptRecord& record, WorkerId worker,
                         const Resources& need) {
   const WorkerOffer& offer = state.workers[worker].view.offer;
@@ -219,7 +223,7 @@ void close_attempt(State& state, Attempt& attempt, AttemptState final_state) {
 
 void stop_attempt(State& state, Attempt& attempt) {
   if (attempt.stopping) return;
-  if (attempt.begun) attempt.record.run_s = state.now_s - attempt.record.started_s;
+  if (attempt.begun) attempt.record.run_s = known_run_s(state, attempt);
   close_attempt(state, attempt, attempt.begun ? AttemptState::killed : AttemptState::withdrawn);
   if (attempt.begun && draws_on_host(attempt.need)) save_worker(state, attempt.worker);  // With its claim.
   state.order(attempt.worker, Stop{attempt.record.id, attempt.leaving});

@@ -26,6 +26,9 @@ void track_attempt(State& state, Job& job, AttemptRecord record, WorkerId worker
 /// Gives the worker's free resources to its queued attempts, in order, as the worker itself does.
 void begin_queued(State& state, WorkerId worker);
 
+/// The run time of an attempt that ends with no report.
+double known_run_s(const State& state, const Attempt& attempt);
+
 /// Takes the attempt from its task, so that it cannot win, and tells the policy that it ended in
 /// `told_state`.
 void detach_attempt(State& state, Attempt& attempt, AttemptState told_state);

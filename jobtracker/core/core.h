@@ -76,8 +76,10 @@ using PolicyFactory = std::function<std::unique_ptr<policy::Policy>(std::string_
 /// harmless.
 class Core {
  public:
-  /// Attempts in `stored` are presumed to run until their workers join again or time out.
-  Core(Settings settings, const StoredState& stored, double now_s, PolicyFactory make = policy::make_policy);
+  /// Attempts in `stored` are presumed to run until their workers join again or time out. Those that turn out
+  /// to be gone count as having run until `stopped_s`, the last JobTracker's end, if that is known.
+  Core(Settings settings, const StoredState& stored, double now_s, PolicyFactory make = policy::make_policy,
+       std::optional<double> stopped_s = {});
   ~Core();
 
   /// A submission whose token was seen before gets the earlier job's id.

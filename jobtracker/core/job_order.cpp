@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "common/base/printable.h"
+
 namespace formic::core {
 namespace {
 
@@ -11,7 +13,7 @@ namespace {
 std::string failure_after(const JobReport& earlier) {
   constexpr std::string_view kStart = "it did not start, since ";
   if (earlier.error.starts_with(kStart) && !earlier.after.empty()) return earlier.error;
-  const std::string_view cause = std::string_view(earlier.error).substr(0, earlier.error.find('\n'));
+  const std::string cause = headline_of(earlier.error);
   return fmt::format("{}job {} ({}) before it {}{}{}", kStart, earlier.id, earlier.name,
                      earlier.state == JobState::killed ? "was killed" : "failed", cause.empty() ? "" : ": ",
                      cause);

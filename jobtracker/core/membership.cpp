@@ -151,7 +151,8 @@ void reconcile_attempts(State& state, WorkerId id, const Join& join) {
         state.order(id, Stop{attempt, /*moving=*/true});
       continue;
     }
-    const Attempt& adopted = known->second;
+    Attempt& adopted = known->second;
+    adopted.known_until_s.reset();
     const auto job = state.jobs.find(adopted.record.task.job);
     // Commands of an ended job stay frozen, since a rerun may have started their tasks elsewhere.
     if (job != state.jobs.end() && state.stage_of(adopted.record.task).spec().is_command())

@@ -275,7 +275,7 @@ void lose_attempt(State& state, AttemptId id, Loss loss) {
     const bool ran = attempt.begun && loss != Loss::never_arrived;
     Job& job = state.jobs.at(record.task.job);
     if (ran) {
-      record.run_s = std::max(0.0, state.now_s - record.started_s);
+      record.run_s = known_run_s(state, attempt);
       record.error = "its worker went away";
       record.spends_attempt = loss == Loss::worker_died && record.saves.count == 0;
     }

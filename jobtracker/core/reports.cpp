@@ -61,7 +61,12 @@ std::optional<std::string> why_not_there(const State& state, const Job& job, con
   }
   if (exclusion_of(state, stage, id) != nullptr)
     return fmt::format("{}, which has room, is passed over", name);
-  if (!rechecks_allow(state, job, task.id, id)) return why_rechecks_bar(state, job, task.id, id);
+  if (!rechecks_allow(state, job, task.id, id)) {
+    if (!state.caught_hosts.contains(state.host_of(id))) return why_rechecks_bar(state, job, task.id, id);
+    return fmt::format(
+        "no sound worker is free for it, and {}, which has room, is on a host that has given wrong results",
+        name);
+  }
   if (const Hold* hold = hold_against(state, id, task.id))
     return fmt::format("the room on {} is held for job {}", name, hold->job);
   if (stage.avoids(task.id.index, id, state.now_s)) {
@@ -110,19 +115,28 @@ std::string why_it_waits(State& state, const Job& job, const policy::ReadyTask& 
          held;
 }
 
-/// Adds lines about the jobs ahead of this one, and about the other busy queues.
+/// If the job has ready tasks, adds lines about the jobs ahead of it, and about the other busy queues.
 void add_rivals(const State& state, const Job& job, std::vector<std::string>& lines) {
   const Lane& lane = state.lanes[job.lane];
   const Queue& queue = state.queues[lane.queue];
   std::set<JobId> ahead;
-  for (auto rank = lane.ready_stages.begin(); rank->job != job.id(); ++rank) ahead.insert(rank->job);
+  const auto own = std::ranges::find(lane.ready_stages, job.id(), &Rank::job);
+  if (own == lane.ready_stages.end()) return;
+  for (auto rank = lane.ready_stages.begin(); rank != own; ++rank) ahead.insert(rank->job);
   if (!ahead.empty()) {
     lines.push_back(fmt::format(
         "Jobs ahead of it in queue '{}': {}, the first being job {}. A higher --priority goes before them.",
         queue.settings.name, ahead.size(), lane.ready_stages.begin()->job));
   }
+  std::set<std::size_t> waiting_queues;
+  for (const Lane& other : state.lanes) {
+    if (other.ready_count > 0) waiting_queues.insert(other.queue);
+  }
   double weights = 0;
-  for (const Queue& other : state.queues) weights += other.jobs > 0 ? other.settings.weight : 0;
+  for (std::size_t at = 0; at < state.queues.size(); ++at) {
+    if (state.queues[at].used_slots > 0 || waiting_queues.contains(at))
+      weights += state.queues[at].settings.weight;
+  }
   if (weights <= queue.settings.weight) return;
   lines.push_back(fmt::format(
       "Queue '{}' uses {} slots, and its share beside the other busy queues is {:.1f}.", queue.settings.name,

@@ -94,7 +94,7 @@ void restore_stage(State& state, Job& job, Stage& stage) {
   }
 }
 
-void restore_job(State& state, const OpenJobRecords& records) {
+void restore_job(State& state, const OpenJobRecords& records, std::optional<double> stopped_s) {
   const JobSpec& spec = records.added.submission->spec;
   restore_queue(state, records.added);
   Job& job = add_job(state, records.added, lane_for(state, spec.queue, spec.policy));
@@ -108,6 +108,7 @@ void restore_job(State& state, const OpenJobRecords& records) {
   for (const AttemptRecord& record : records.attempts) replay(state, job, record, running);
   for (const AttemptRecord& record : running) {
     track_attempt(state, job, record, worker_of(state, job, record));
+    state.attempts.at(record.id).known_until_s = stopped_s;
     if (job.verdict || job.stage(record.task.stage).is_abandoned)
       stop_attempt(state, state.attempts.at(record.id));
     // The original of a clone is known to have run, so it is the one that stays.
@@ -125,7 +126,8 @@ void restore_job(State& state, const OpenJobRecords& records) {
 
 /// Rebuilds the state from the journal. Workers are awaited, their attempts presumed to run, and their blocks
 /// suspended, until they join and say what they have.
-Core::Core(Settings settings, const StoredState& stored, double now_s, PolicyFactory make)
+Core::Core(Settings settings, const StoredState& stored, double now_s, PolicyFactory make,
+           std::optional<double> stopped_s)
     : state_(std::make_unique<State>()) {
   State& state = at(now_s);
   state.settings = std::move(settings);
@@ -144,7 +146,7 @@ Core::Core(Settings settings, const StoredState& stored, double now_s, PolicyFac
   for (const WorkerRecord& worker : stored.workers) restore_worker(state, worker);
   for (const RunTimes& times : stored.run_times) state.run_times[times.job_name] = times;
   for (const JobEnded& ended : stored.ended_jobs) remember_job(state, ended);
-  for (const OpenJobRecords& job : stored.open_jobs) restore_job(state, job);
+  for (const OpenJobRecords& job : stored.open_jobs) restore_job(state, job, stopped_s);
   for (WorkerId worker = 0; worker < state.workers.size(); ++worker) {
     std::ranges::sort(state.workers[worker].attempts);
     begin_queued(state, worker);

@@ -58,6 +58,8 @@ struct Attempt {
   bool started = false;  ///< Its worker has said that its process runs.
   bool leaving = false;  ///< Told to stop so that the task can go on elsewhere, but may yet win.
   double progress = 0;
+  /// When the last JobTracker stopped, until the attempt's worker tells this one that it still runs.
+  std::optional<double> known_until_s;
   std::optional<double> review_s;    ///< When review_straggler next looks at the attempt.
   std::optional<double> save_due_s;  ///< When it is next asked for a checkpoint.
   /// This and the next two are set when the attempt is reported, for policy::Outcome.

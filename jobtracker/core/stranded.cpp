@@ -72,7 +72,7 @@ void strand_attempts(State& state, WorkerId id, double wait_s, bool blame_tasks)
       lose_attempt(state, attempt.record.id, Loss::excused);
       continue;
     }
-    if (attempt.begun) attempt.record.run_s = std::max(0.0, state.now_s - attempt.record.started_s);
+    if (attempt.begun) attempt.record.run_s = known_run_s(state, attempt);
     state.jobs.at(task.job).stranded[task] = {
         attempt.record, id, attempt.need, attempt.begun,
         blame_tasks && attempt.begun && attempt.record.saves.count == 0};

@@ -13,9 +13,17 @@ namespace {
 
 constexpr double kRetryStoreS = 0.1;
 constexpr std::size_t kMaxBackgroundRequests = 1024;
+constexpr const char* kLifeSignFile = "/jobtracker.alive";
 constexpr const char* kBusy = "the JobTracker is busy; try again";
 /// With less than this free on the journal's disk, new jobs are refused, to leave room for the present ones.
 constexpr std::uint64_t kLeastFreeBytes = 128 * kKiB;
+
+AttemptList with_time_so_far(std::vector<AttemptRecord> attempts, double now_s) {
+  for (AttemptRecord& attempt : attempts) {
+    if (attempt.state == AttemptState::running) attempt.run_s = std::max(0.0, now_s - attempt.started_s);
+  }
+  return {std::move(attempts)};
+}
 
 }  // namespace
 
@@ -36,9 +44,10 @@ Tracker::Tracker(rpc::EventLoop& loop, const config::StateFolder& folder, Settin
                     core_for_event().output_settled(job, outcome, loop_.now_s(), step);
                   }),
       context_(loop),
-      journal_thread_(loop) {
+      journal_thread_(loop),
+      life_sign_(loop, journal_thread_, folder.run() + kLifeSignFile) {
   const StoredState stored = journal_.load();
-  restore(stored);
+  restore(stored, LifeSign::last_at(folder.run() + kLifeSignFile));
   std::string checkpoints = background_.open_checkpoints(settings_.checkpoints, access_.cluster_id());
   background_.remove_leftovers(stored);
   link_.emplace(context_, folder.jobtracker_endpoint(), settings_.recovery.worker_timeout_s, handlers(),
@@ -71,8 +80,8 @@ Reply Tracker::reload() {
   return remarks;
 }
 
-void Tracker::restore(const StoredState& stored) {
-  core_ = std::make_unique<core::Core>(settings_, stored, loop_.now_s());
+void Tracker::restore(const StoredState& stored, std::optional<double> stopped_s) {
+  core_ = std::make_unique<core::Core>(settings_, stored, loop_.now_s(), policy::make_policy, stopped_s);
   ++restores_;
   next_group_.start_within(0);
   log_.info("read the journal: {} unfinished jobs, {} ended jobs, {} workers", stored.open_jobs.size(),
@@ -118,8 +127,8 @@ void Tracker::handle_request(const Caller& caller, Request& request) {
                    });
                  },
                  [&](ListAttempts& list) {
-                   read_journal(caller, list.job, [this, list](JobId job) {
-                     return AttemptList{journal_.attempts(job, list.after, list.through)};
+                   read_journal(caller, list.job, [this, list, now_s = loop_.now_s()](JobId job) {
+                     return with_time_so_far(journal_.attempts(job, list.after, list.through), now_s);
                    });
                  },
                  [&](WorkerExited& exited) {

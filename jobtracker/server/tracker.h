@@ -10,6 +10,7 @@
 #include "jobtracker/core/core.h"
 #include "jobtracker/journal/journal.h"
 #include "jobtracker/server/background_work.h"
+#include "jobtracker/server/life_sign.h"
 #include "jobtracker/server/pending_requests.h"
 #include "jobtracker/server/remote_access.h"
 #include "jobtracker/server/server.h"
@@ -49,7 +50,7 @@ class Tracker {
   /// Runs `read` for the job on the journal's thread, and replies with its result.
   void read_journal(const Caller& caller, JobId job, std::function<Reply(JobId)> read);
 
-  void restore(const StoredState& stored);
+  void restore(const StoredState& stored, std::optional<double> stopped_s = {});
   /// Returns the core, and schedules a group for the event that the caller is about to give it.
   core::Core& core_for_event();
 
@@ -87,6 +88,7 @@ class Tracker {
   rpc::Context context_;
   std::optional<TrackerLink> link_;  ///< Made last, so that no message arrives before the state is restored.
   rpc::Background journal_thread_;
+  LifeSign life_sign_;
 };
 
 }  // namespace formic::server

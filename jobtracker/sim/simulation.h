@@ -18,7 +18,7 @@ class Observer {
   virtual void attempt_froze_or_thawed(const Attempt& /*attempt*/) {}
   /// Called for every kind of ending. An attempt whose worker died ends as `abandoned`.
   virtual void attempt_ended(const Attempt& /*attempt*/) {}
-  virtual void flushed(const core::Core& /*core*/, const core::Effects& /*effects*/, double /*now_s*/) {}
+  virtual void flushed(core::Core& /*core*/, const core::Effects& /*effects*/, double /*now_s*/) {}
   /// Called at the end of the run for each reachable worker, with all that the worker still holds.
   virtual void left_over(const Join& /*held*/) {}
 };

@@ -8,28 +8,29 @@
 namespace formic::web {
 namespace {
 
-static_assert(sizeof(AttemptIndex::Row) == 64);
+static_assert(sizeof(AttemptIndex::Row) == 72);
 
-constexpr std::size_t kErrorStartBytes = 400;
-constexpr std::size_t kErrorEndBytes = 1600;
-/// Beyond this, only the start of an error's first line is kept, which many errors share.
+/// For errors, and again for inputs. Beyond it, only the start of an error is kept, which many errors share,
+/// and only the inputs of tasks that failed for good.
 constexpr std::uint64_t kMostTextBytes = 64 * kMiB;
-constexpr std::size_t kSharedErrorBytes = 24;
+constexpr std::size_t kTextOverheadBytes = 100;
 
-std::string shortened(const std::string& error, bool is_room_short) {
-  if (is_room_short)
-    return error.size() <= kSharedErrorBytes ? error : error.substr(0, kSharedErrorBytes) + "…";
-  if (error.size() <= kErrorStartBytes + kErrorEndBytes) return error;
-  return error.substr(0, kErrorStartBytes) + "…" + error.substr(error.size() - kErrorEndBytes);
+struct KeptEnds {
+  std::size_t start_bytes = 0;
+  std::size_t end_bytes = 0;
+};
+constexpr KeptEnds kErrorEnds{400, 1600};
+constexpr KeptEnds kSharedErrorEnds{24, 0};
+constexpr KeptEnds kInputEnds{100, 100};
+
+std::string shortened(const std::string& text, KeptEnds ends) {
+  if (text.size() <= ends.start_bytes + ends.end_bytes) return text;
+  return text.substr(0, ends.start_bytes) + "…" + text.substr(text.size() - ends.end_bytes);
 }
 
-std::uint64_t input_bytes_of(const AttemptRecord& attempt) {
-  std::uint64_t bytes = 0;
-  for (const char* name : {"input_bytes", "shuffle_bytes"}) {
-    if (const auto found = attempt.counters.find(name); found != attempt.counters.end())
-      bytes += static_cast<std::uint64_t>(found->second);
-  }
-  return bytes;
+std::uint64_t counter_of(const AttemptRecord& attempt, const char* name) {
+  const auto found = attempt.counters.find(name);
+  return found == attempt.counters.end() ? 0 : static_cast<std::uint64_t>(found->second);
 }
 
 bool gave_result(AttemptState state) {
@@ -40,11 +41,15 @@ bool gave_result(AttemptState state) {
 
 std::uint32_t AttemptIndex::keep(std::string text) {
   const auto [entry, is_new] = text_positions_.try_emplace(std::move(text), texts_.size());
-  if (is_new) {
-    texts_.push_back(&entry->first);
-    text_bytes_ += entry->first.size();
-  }
+  if (is_new) texts_.push_back(&entry->first);
   return entry->second;
+}
+
+std::uint32_t AttemptIndex::keep(std::string text, std::uint64_t& used_bytes) {
+  const std::size_t known = texts_.size();
+  const std::uint32_t position = keep(std::move(text));
+  if (position == known) used_bytes += texts_.back()->size() + kTextOverheadBytes;
+  return position;
 }
 
 AttemptIndex::Row& AttemptIndex::row_for(const AttemptRecord& attempt) {
@@ -65,7 +70,8 @@ void AttemptIndex::put(const AttemptRecord& attempt) {
   for (const Row* each = &row; each != nullptr && is_first_result; each = before(*each))
     is_first_result = !gave_result(each->state);
   if (is_first_result) {
-    stages_[row.stage].input_bytes += input_bytes_of(attempt);
+    stages_[row.stage].input_bytes += counter_of(attempt, "input_bytes");
+    stages_[row.stage].shuffle_bytes += counter_of(attempt, "shuffle_bytes");
     stages_[row.stage].output_bytes += attempt.output_bytes;
   }
   row.started_s = attempt.started_s;
@@ -75,7 +81,11 @@ void AttemptIndex::put(const AttemptRecord& attempt) {
   row.number = attempt.number;
   row.worker = keep(attempt.worker);
   if (row.error == 0 && !attempt.error.empty())
-    row.error = keep(shortened(attempt.error, text_bytes_ > kMostTextBytes));
+    row.error = keep(shortened(attempt.error, error_bytes_ < kMostTextBytes ? kErrorEnds : kSharedErrorEnds),
+                     error_bytes_);
+  if (row.input == 0 &&
+      (input_bytes_ < kMostTextBytes || (attempt.failed_for_good && input_bytes_ < 2 * kMostTextBytes)))
+    row.input = keep(shortened(attempt.input, kInputEnds), input_bytes_);
   row.saves = static_cast<std::uint16_t>(std::min<std::uint32_t>(attempt.saves.count, UINT16_MAX));
   row.state = attempt.state;
   row.is_backup = attempt.backup;

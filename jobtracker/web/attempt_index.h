@@ -11,7 +11,7 @@
 
 namespace formic::web {
 
-/// What pages show of all of one job's attempts, in 64 bytes each.
+/// What pages show of all of one job's attempts, in 72 bytes each.
 class AttemptIndex {
  public:
   static constexpr std::uint32_t kNone = UINT32_MAX;
@@ -25,8 +25,9 @@ class AttemptIndex {
     float saved_after_s = 0;  ///< As Saves::until_s.
     std::uint32_t stage = 0;
     std::uint32_t number = 0;
-    std::uint32_t worker = 0;  ///< This and the next are positions in `texts`.
+    std::uint32_t worker = 0;  ///< This and the next two are positions in `texts`.
     std::uint32_t error = 0;
+    std::uint32_t input = 0;
     std::uint32_t previous = kNone;  ///< The position of its task's row before it.
     std::uint16_t saves = 0;
     AttemptState state = AttemptState::running;
@@ -39,7 +40,8 @@ class AttemptIndex {
 
   struct Stage {
     std::vector<std::uint32_t> last_rows;  ///< By task, or kNone.
-    std::uint64_t input_bytes = 0;         ///< Each task counts once.
+    std::uint64_t input_bytes = 0;         ///< Of files. Each task counts once.
+    std::uint64_t shuffle_bytes = 0;
     std::uint64_t output_bytes = 0;
   };
 
@@ -52,7 +54,7 @@ class AttemptIndex {
 
   /// By rising id, with those that were withdrawn.
   [[nodiscard]] const std::deque<Row>& rows() const { return rows_; }
-  /// Workers' names and errors, each once. The first is empty. A long error lacks its middle.
+  /// Workers' names, errors and inputs, each once. The first is empty. A long one lacks its middle.
   [[nodiscard]] const std::vector<const std::string*>& texts() const { return texts_; }
   [[nodiscard]] const std::map<std::uint32_t, Stage>& stages() const { return stages_; }
   [[nodiscard]] const std::set<AttemptId>& running() const { return running_; }
@@ -64,6 +66,8 @@ class AttemptIndex {
  private:
   Row& row_for(const AttemptRecord& attempt);
   std::uint32_t keep(std::string text);
+  /// As keep, and adds the memory that the text takes to `used_bytes`.
+  std::uint32_t keep(std::string text, std::uint64_t& used_bytes);
 
   std::deque<Row> rows_;
   std::map<std::uint32_t, Stage> stages_;
@@ -71,7 +75,8 @@ class AttemptIndex {
   std::set<AttemptId> running_;
   std::map<std::string, std::uint32_t> text_positions_;
   std::vector<const std::string*> texts_;
-  std::uint64_t text_bytes_ = 0;
+  std::uint64_t error_bytes_ = 0;
+  std::uint64_t input_bytes_ = 0;
 };
 
 }  // namespace formic::web

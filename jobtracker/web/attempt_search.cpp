@@ -38,7 +38,8 @@ class Sought {
 
   [[nodiscard]] bool matches(const Row& row) const {
     const bool is_in_step = steps_[index_.step_of(row.stage)];
-    return task_ ? is_in_step && row.task == *task_ : is_in_step || texts_[row.worker] || texts_[row.error];
+    return task_ ? is_in_step && row.task == *task_
+                 : is_in_step || texts_[row.worker] || texts_[row.error] || texts_[row.input];
   }
 
  private:

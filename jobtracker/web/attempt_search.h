@@ -15,10 +15,10 @@ struct AttemptQuery {
   /// were compared.
   std::string state;
   /// A task, as "137", "task 137" or "reduce 2". Anything else is sought in the names of workers and steps,
-  /// and in errors.
+  /// and in errors and inputs.
   std::string find;
-  std::string
-      order;  ///< `slowest`, `newest`, or by default those in trouble, then the running, then the newest.
+  /// `slowest`, `newest`, or by default those in trouble, then the running, then the newest.
+  std::string order;
   std::size_t offset = 0;
   std::size_t limit = 0;
 };

@@ -30,7 +30,8 @@ struct Extent {
 
 struct StepTotals {
   std::uint32_t rounds = 0;
-  double time_s = 0;  ///< The sum of its stages' extents.
+  double start_s = std::numeric_limits<double>::infinity();
+  double time_s = 0;  ///< The sum of its rounds' extents.
   std::uint64_t input_bytes = 0;
   std::uint64_t output_bytes = 0;
   bool is_critical = false;
@@ -46,11 +47,22 @@ std::vector<StepTotals> totals_of(const JobReport& job, const AttemptIndex& inde
   for (const auto& [number, stage] : index.stages()) {
     if (std::isinf(extents[number].end_s)) continue;
     const std::uint32_t step = index.step_of(number);
-    ++totals[step].rounds;
-    totals[step].time_s += extents[number].length_s();
-    totals[step].input_bytes += stage.input_bytes;
-    totals[step].output_bytes += stage.output_bytes;
+    const StageReport& report = job.stages[step];
+    StepTotals& own = totals[step];
     ends_s[step] = std::max(ends_s[step], std::optional(extents[number].end_s));
+    own.start_s = std::min(own.start_s, extents[number].start_s);
+    own.input_bytes += stage.input_bytes;
+    if (report.is_in_flow) {
+      // Its stages are not rounds but one job, which has written what the last of them has.
+      own.rounds = 1;
+      own.time_s = *ends_s[step] - own.start_s;
+      own.output_bytes = report.done == report.total ? stage.output_bytes : 0;
+    } else {
+      ++own.rounds;
+      own.time_s += extents[number].length_s();
+      own.input_bytes += stage.shuffle_bytes;
+      own.output_bytes += stage.output_bytes;
+    }
   }
   for (const std::uint32_t step : critical_steps(job, ends_s)) totals[step].is_critical = true;
   return totals;
@@ -110,6 +122,7 @@ Json::Object row_json(const JobReport& job, const AttemptIndex& index, const Row
                     {"run_s", run_s}};
   if (job.stages[step].kind == StageKind::reduce) json.emplace_back("reduces", true);
   if (row.error != 0) json.emplace_back("error", *index.texts()[row.error]);
+  if (row.input != 0) json.emplace_back("input", *index.texts()[row.input]);
   if (row.failed_for_good) json.emplace_back("for_good", true);
   if (row.is_checked) json.emplace_back("checked", true);
   if (auto origin = origin_of(index, row)) {

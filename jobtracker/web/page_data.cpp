@@ -45,11 +45,15 @@ std::size_t turn_to_page(std::vector<Item>& items, const Target& target, std::si
 
 Json::Object cluster_json(const ClusterReport& cluster) {
   std::uint64_t slots = 0;
-  for (const WorkerReport& worker : cluster.workers)
-    slots += worker.state == WorkerState::up || worker.state == WorkerState::draining ? worker.slots : 0;
+  for (const WorkerReport& worker : cluster.workers) {
+    if (worker.state == WorkerState::up) slots += worker.slots;
+    if (worker.state == WorkerState::draining)
+      slots += worker.slots - std::min(worker.slots, worker.free.slots);
+  }
   return {{"slots", slots},
           {"workers_up", std::ranges::count(cluster.workers, WorkerState::up, &WorkerReport::state)},
           {"workers_lost", std::ranges::count(cluster.workers, WorkerState::lost, &WorkerReport::state)},
+          {"workers", cluster.workers.size()},
           {"queues", queues_json(cluster)}};
 }
 

@@ -56,7 +56,9 @@ class RunFile {
       return whole_->copy(buffer.data(), buffer.size(), std::min<std::uint64_t>(offset, whole_->size()));
     if (use_ == Use::opened_for_each_read) return File(path_, O_RDONLY).read_at(offset, buffer);
     if (!file_) file_.emplace(path_, O_RDONLY);
-    if (use_ == Use::held_whole_if_small && buffer.size() < kSmallReadBytes && ++small_reads_ == kManySmallReads) read_whole_if_small(*file_);
+    if (use_ == Use::held_whole_if_small && buffer.size() < kSmallReadBytes &&
+        ++small_reads_ == kManySmallReads)
+      read_whole_if_small(*file_);
     return file_->read_at(offset, buffer);
   }
 

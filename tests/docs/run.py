@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the commands in the README and the manual: run.py FORMIC JOB_PROGRAM [PAGE...]
+"""Runs the commands in the README and the manual, and follows their links: run.py FORMIC JOB_PROGRAM [PAGE...]
 
 Each `sh` or `console` block runs in a home of its own, which holds the files that the pages speak of. Every
 command must succeed, and a `console` block must print what it shows. A comment on the line before a block
@@ -21,6 +21,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+
+from links import broken_links
 
 ROOT = Path(__file__).resolve().parents[2]
 PATIENCE_S = 120
@@ -131,7 +133,7 @@ def run(block: Block, home: Path, formic: Path) -> str:
 
 def main() -> int:
     formic, job, *pages = (Path(word).resolve() for word in sys.argv[1:])
-    pages = pages or [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    pages = pages or [*ROOT.glob("*.md"), *sorted((ROOT / "docs").rglob("*.md"))]
     blocks = [block for page in pages for block in read_blocks(page)]
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(6) as pool:
         homes = [Path(tempfile.mkdtemp(dir=folder)) for _ in blocks]
@@ -140,7 +142,9 @@ def main() -> int:
             furnish(home, formic, job)
         problems = list(filter(None, pool.map(run, blocks, homes, [formic] * len(blocks))))
     print(*problems, f"{len(blocks) - len(problems)} of {len(blocks)} blocks work.", sep="\n")
-    return int(bool(problems) or not blocks)
+    links = [link for page in pages for link in broken_links(page)]
+    print(*links, sep="\n")
+    return int(bool(problems or links) or not blocks)
 
 
 if __name__ == "__main__":

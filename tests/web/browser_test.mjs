@@ -201,7 +201,7 @@ test("a paused JobTracker brings a notice, wherever the page is scrolled", async
   try {
     await see("[role=alert]", /does not answer. These figures are from \d\d:\d\d:\d\d/);
     const top = await page.$eval("[role=alert] p", (note) => note.getBoundingClientRect().top);
-    assert.ok(top >= 0 && top < 100 && (await page.evaluate(() => scrollY)) === 900);
+    assert.ok(top >= 48 && top < 100 && (await page.evaluate(() => scrollY)) === 900);
   } finally {
     cluster.formic("fault", "resume", "jobtracker");
   }
@@ -222,7 +222,7 @@ async function findFailures() {
     ["Row 700 is", 0, /^task 700\d /],
     ["worker-1", 25, /worker-1/],
   ])) {
-    await type("Task, worker or error", words);
+    await type("Task, input, worker or error", words);
     await until(`the matches of ${words}`, async () => {
       const rows = await texts(ATTEMPT_ROWS);
       return rows.length > 0 && rows.length === (count || rows.length) && rows.every((row) => each.test(row));
@@ -243,7 +243,7 @@ async function findFailures() {
 }
 
 test("3 of 2,000 tasks fail for good beside a flaky worker, and are found with their causes", async () => {
-  const flaky = `[[workers]]\nname = "flaky"\nfaults = { task_failure = 0.5 }\n[queues.default]\npolicy = "fifo"\n`;
+  const flaky = `[[workers]]\nname = "flaky"\nfaults = { task_failure = 0.5 }\n[queues.default]\npolicy = "fifo"\n[queues.batch]\nweight = 3\n`;
   await restart(`[[workers]]\ncount = 2\n${flaky}`);
   const fail = 'seq 20 >&2; echo "ValueError: row $FORMIC_TASK_INDEX is bad" >&2; exit 1';
   const id = cluster.submit(
@@ -278,6 +278,21 @@ test("3 of 2,000 tasks fail for good beside a flaky worker, and are found with t
   await screenshot("workers");
   await openReport(id);
   await findFailures();
+});
+
+test("a line that failed is named and found, and a queue that cannot run has no share", async () => {
+  cluster.write("lines", "alpha\ngamma\n");
+  cluster.formic("submit", "--each-line", "lines", "--max-attempts", "6", "--", "test", "{}", "=", "alpha");
+  await page.goto(`${home}#/jobs/last?find=GAMMA&state=failed-tasks`);
+  await see(".failure code", "gamma");
+  await see(ATTEMPT_ROWS, /gamma.*failed for good/);
+
+  const first = String(cluster.submit("first", awaiting("never")));
+  cluster.submit("second", "true", "--after", first, "--queue", "batch");
+  await open("queues");
+  await see("tbody tr", /^default.*1100%/);
+  await see("tbody tr", /^batch.*30%0%1/);
+  cluster.formic("kill", first);
 });
 
 test("a link with no token gets a page that says what to do", async () => {
@@ -352,11 +367,14 @@ test("a flow's graph marks its critical path, and a loop is folded", async () =>
     step("quick", "true", '"fetch"'),
     step("slow", awaiting("flow"), '"fetch"'),
   ];
-  cluster.write("flow.toml", steps.join("") + step("merge", "true", '"quick", "slow"'));
-  cluster.formic("flow", "flow.toml", "--detach");
+  const order =
+    '[[steps]]\nname = "order"\njob = "sort"\ninput = ["words"]\noutput = "ordered"\nreducers = 2\n';
+  cluster.write("flow.toml", steps.join("") + step("merge", "true", '"quick", "slow"') + order);
+  cluster.formic("flow", "flow.toml", "--detach", "--verify", "off");
   await open("jobs/last");
   await see(".node.done", "quick");
   await see(".node.waiting", "merge");
+  await see(".node.done", /^order.* m?s3.8 KiB → 3.8 KiB$/);
   cluster.write("flow", "");
   await see(".node.done", "merge");
   assert.deepEqual(await texts(".node.critical .label"), ["fetch", "slow", "merge"]);

@@ -12,7 +12,12 @@ function attemptBadges({ state, for_good, checked }) {
  * @param {Attempt} attempt */
 function attemptRow(job, attempt) {
   const cells = [
-    el("a", { href: taskLink(job, attempt) }, taskName(attempt)),
+    el(
+      "span",
+      {},
+      el("a", { href: taskLink(job, attempt) }, taskName(attempt)),
+      attempt.input && el("small", { class: "name faint" }, attempt.input),
+    ),
     el(
       "span",
       { title: attempt.why ? `Run because ${attempt.why}` : false },
@@ -35,7 +40,7 @@ function attemptsCard({ job, found, unlisted, read_so_far }) {
   const tools = el(
     "div",
     { class: "tools" },
-    searchBox("find", "Task, worker or error"),
+    searchBox("find", "Task, input, worker or error"),
     menu("state", "State", [
       ["", "all attempts"],
       ["failed-tasks", "failed tasks"],
@@ -81,6 +86,7 @@ function failuresCard({ job, failures }) {
       "div",
       { key: attempt.id, class: "failure" },
       el("a", { href: taskLink(job, attempt) }, taskName(attempt)),
+      attempt.input && el("code", {}, attempt.input),
       faint(` after ${counted(attempt.attempt, "attempt")}, the last on ${attempt.worker}`),
       el("pre", { class: "note error" }, attempt.error),
     ),

@@ -1,5 +1,5 @@
 const MOST_TRUST_POINTS = 400;
-const ENDED_REFRESH_MS = 5000;
+const ENDED_REFRESH_MS = 3000;
 
 /** @param {Job} job */
 function jobFacts(job) {
@@ -157,7 +157,18 @@ function jobView(source, id) {
         failuresCard(page),
         job.steps.length > 1 && stepsCard(page),
         !has_begun && el("section", { class: "card" }, emptyNote("No task has started")),
-        has_begun && card("Timeline", timeline.root),
+        has_begun &&
+          card(
+            "Timeline",
+            timeline.root,
+            hasEnded(job) &&
+              el(
+                "p",
+                { class: "faint" },
+                el("code", {}, `formic explain ${job.id}`),
+                " says what took the time.",
+              ),
+          ),
         has_begun && attemptsCard(page),
         has_begun &&
           card(

@@ -129,7 +129,9 @@ async function keepFresh() {
 
 document.body.append(navigation, notice, main);
 history.scrollRestoration = "manual";
-addEventListener("scrollend", () => shown_at_s !== null && history.replaceState({ scroll_y: scrollY }, ""));
+// A link may be followed while the page still scrolls.
+for (const name of ["scrollend", "click"])
+  addEventListener(name, () => shown_at_s !== null && history.replaceState({ scroll_y: scrollY }, ""));
 addEventListener("pointerdown", () => {
   // The time limit is for a release that the page never hears of, as in a menu.
   released = new Promise((resolve) => {

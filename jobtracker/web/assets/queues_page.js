@@ -1,9 +1,11 @@
 /** @param {Cluster} cluster */
-function clusterFacts({ slots, workers_up, workers_lost, queues }) {
+function clusterFacts({ slots, workers, workers_up, workers_lost, queues }) {
+  const resting = workers - workers_up - workers_lost;
   const used = sumOf(queues, (queue) => queue.used_slots);
   return facts([
     ["Slots in use", meter(used / Math.max(1, slots), `${used} / ${slots}`)],
     ["Workers up", formatCount(workers_up)],
+    resting > 0 && ["Draining or on standby", formatCount(resting)],
     ["Workers lost", badIf(workers_lost > 0, formatCount(workers_lost))],
     ["Unfinished jobs", formatCount(sumOf(queues, (queue) => queue.jobs))],
     ["Waiting tasks", formatCount(sumOf(queues, (queue) => queue.waiting_tasks))],
@@ -32,9 +34,10 @@ function queuesView() {
   return {
     load: (signal) => askPage("queues", signal),
     draw(cluster) {
-      const busy_weight = sumOf(cluster.queues, ({ jobs, weight }) => (jobs > 0 ? weight : 0));
+      const busy = cluster.queues.filter(({ used_slots, waiting_tasks }) => used_slots + waiting_tasks > 0);
+      const busy_weight = sumOf(busy, ({ weight }) => weight);
       const rows = cluster.queues.map((queue) => {
-        const fair = queue.jobs > 0 ? queue.weight / busy_weight : 0;
+        const fair = busy.includes(queue) ? queue.weight / busy_weight : 0;
         const used = queue.used_slots / Math.max(1, cluster.slots);
         const link = el("a", { href: `#/jobs?${new URLSearchParams({ queue: queue.name })}` }, queue.name);
         const cells = [
@@ -56,7 +59,7 @@ function queuesView() {
         el(
           "p",
           { class: "faint" },
-          "Queues that have jobs share the slots by weight. Costs count forgotten jobs too.",
+          "A fair share is a queue's weight among those of the queues with tasks that run or are ready to. Costs count forgotten jobs too.",
         ),
       ];
     },

@@ -60,10 +60,10 @@ function searchReport({ job, failures }, attempts) {
   const rank = (attempt) => (order === "slowest" ? attempt.run_s : order === "newest" ? 0 : urgency(attempt));
   return attempts
     .filter(groups[state] ?? ((attempt) => attempt.state === state))
-    .filter(({ stage, task, worker, error = "" }) =>
+    .filter(({ stage, task, worker, error = "", input = "" }) =>
       is_task
         ? names(stage) && task === Number(number)
-        : [stage, worker, error].some((text) => text.toLowerCase().includes(words)),
+        : [stage, worker, error, input].some((text) => text.toLowerCase().includes(words)),
     )
     .sort((one, other) => rank(other) - rank(one) || other.id - one.id);
 }

@@ -9,6 +9,7 @@ const MOST_FITTED_PX = 1700;
 
 /** @param {Step} step */
 function stepCount({ done, tasks, unlisted }) {
+  if (tasks === 0 && !unlisted) return "no tasks";
   return `${formatCount(done)} / ${unlisted ? "?" : formatCount(tasks)}`;
 }
 
@@ -174,7 +175,7 @@ function stepsCard({ job: { steps }, read_so_far }) {
   const legend =
     steps.length > MOST_DRAWN_STEPS
       ? `A graph of more than ${MOST_DRAWN_STEPS} steps is not drawn.`
-      : `Heavy lines are the critical path: the chain of steps that ended last.${has_loop ? " A dashed line closes a loop." : ""}`;
+      : `Heavy lines are the critical path: the chain of steps that ended last.${has_loop ? " A dashed line closes a loop, whose steps add up their rounds." : ""}`;
   return card(
     "Steps",
     steps.length <= MOST_DRAWN_STEPS && stepGraph(steps, is_known),

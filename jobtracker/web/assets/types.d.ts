@@ -81,6 +81,7 @@ interface Attempt {
   run_s: number;
   reduces?: true;
   error?: string;
+  input?: string;
   for_good?: true;
   checked?: true;
   origin?: string;
@@ -169,6 +170,7 @@ interface Queue {
 
 interface Cluster {
   slots: number;
+  workers: number;
   workers_up: number;
   workers_lost: number;
   queues: Queue[];

@@ -140,7 +140,7 @@ function workersView() {
         el(
           "p",
           { class: "faint" },
-          "The least trusted come first. Trust is a worker's chance to finish a task, learned from its past.",
+          "Those caught giving wrong results come first, then the least trusted. Trust is a worker's chance to finish a task, learned from its past.",
         ),
         cards.length === 0 && el("section", { class: "card" }, none),
         el("div", { class: "grid" }, ...cards),

@@ -73,5 +73,13 @@ TEST(Json, InvalidUtf8IsReplaced) {
             "{\n  \"b\\ufffd\": \"\\u001b\\ufffd\",\n  \"a\": [\n    -1,\n    true,\n    null\n  ]\n}\n");
 }
 
+TEST(Headline, EndsWithTheCauseAndHidesNoChangeOfDirection) {
+  EXPECT_EQ(headline_of("sh failed; its last messages were:\n  File x\nValueError: 7\n"),
+            "sh failed; its last messages were: ValueError: 7");
+  EXPECT_EQ(headline_of("no such file\ndetails"), "no such file");
+  EXPECT_EQ(headline_of("it said:"), "it said:");
+  EXPECT_EQ(printable("a\u202Eb\u202C"), R"(a\xe2\x80\xaeb\xe2\x80\xac)");
+}
+
 }  // namespace
 }  // namespace formic::cli

@@ -92,7 +92,8 @@ void Story::act(const Words& words, const std::vector<StageDefinition>& stages) 
     return core_->reconfigure(settings_, now_s_);
   }
   if (verb == "restart-jobtracker") {
-    core_.emplace(settings_, journal_.load(), now_s_);
+    const double stopped_s = std::exchange(now_s_, now_s_ + words.number("after", 0));
+    core_.emplace(settings_, journal_.load(), now_s_, policy::make_policy, stopped_s);
     return;
   }
   if (!act_on_worker(words) && !act_on_attempts(words) && !act_on_listings(words)) ask(words);
@@ -227,6 +228,8 @@ void Story::ask(const Words& words) {
     say(refusal ? "refused: " + refusal->message : "resized");
   } else if (verb == "kill") {
     core_->kill(id, now_s_);
+  } else if (verb == "lost-work") {
+    say(fmt::format("{:.0f} s", core_->job(id, now_s_).value().lost_work_s));
   } else if (verb == "status") {
     const JobReport job = core_->job(id, now_s_).value();
     say(fmt::format("{} in queue {} under {}; {} attempts succeeded", formic::name_of(job.state), job.queue,

@@ -23,7 +23,7 @@ struct Trial final : sim::Observer {
     figures = sim::figures_of(run);
   }
 
-  void flushed(const core::Core& core, const core::Effects& effects, double now_s) override {
+  void flushed(core::Core& core, const core::Effects& effects, double now_s) override {
     searches += effects.searches.size();
     for (const Record& record : effects.records) {
       if (const auto* attempt = std::get_if<AttemptRecord>(&record)) attempts[attempt->id] = *attempt;

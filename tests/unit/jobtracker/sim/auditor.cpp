@@ -153,8 +153,12 @@ void Auditor::attempt_ended(const Attempt& attempt) {
   task.saved_work_s = attempt.done_work_s;
 }
 
-void Auditor::flushed(const core::Core& core, const core::Effects& effects, double now_s) {
+void Auditor::flushed(core::Core& core, const core::Effects& effects, double now_s) {
   core.check_invariants();
+  // An open page asks this at any moment.
+  if (++flushes_ % 7 == 0) {
+    for (const JobId job : core.unfinished_jobs()) std::ignore = core.explain(job, now_s);
+  }
   for (const Record& record : effects.records) note_record(record);
   for (const core::WorkerOrder& order : effects.orders) note_order(order);
   for (const core::SettleOutput& output : effects.outputs) {

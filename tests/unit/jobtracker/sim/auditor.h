@@ -19,7 +19,7 @@ class Auditor final : public Observer {
   void attempt_cut_off(const sim::Attempt& attempt) override;
   void attempt_froze_or_thawed(const sim::Attempt& attempt) override;
   void attempt_ended(const sim::Attempt& attempt) override;
-  void flushed(const core::Core& core, const core::Effects& effects, double now_s) override;
+  void flushed(core::Core& core, const core::Effects& effects, double now_s) override;
   void left_over(const Join& held) override;
 
   /// How often the task began, and how often it ran to its end.
@@ -92,6 +92,7 @@ class Auditor final : public Observer {
   std::set<JobId> owners_;  ///< Ended jobs whose state stays.
   /// By job, and by the first stage of the step if the output is a step's.
   std::map<std::pair<JobId, std::optional<std::uint32_t>>, std::vector<Winner>> commits_;
+  std::uint64_t flushes_ = 0;
 };
 
 }  // namespace formic::sim
