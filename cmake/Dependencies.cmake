@@ -17,6 +17,9 @@ pkg_check_modules(lzma REQUIRED IMPORTED_TARGET liblzma)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
+add_library(formic_capnp INTERFACE)
+target_link_libraries(formic_capnp INTERFACE CapnProto::capnp)
+
 # iconv is part of glibc. A conda environment has GNU libiconv's header, which hides glibc's.
 add_library(formic_iconv INTERFACE)
 if(FORMIC_ENVIRONMENT)

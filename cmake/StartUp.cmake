@@ -36,6 +36,17 @@ formic_prefer_static(archive
 formic_prefer_static(re2 NEEDS -pthread)
 formic_prefer_static(sqlite3 NEEDS -pthread ${CMAKE_DL_LIBS})
 
+# Only programs can take Cap'n Proto's archives, since they are not position-independent.
+find_library(capnp_archive libcapnp.a NO_CACHE)
+find_library(kj_archive libkj.a NO_CACHE)
+if(FORMIC_STATIC_LIBRARIES AND capnp_archive AND kj_archive AND NOT FORMIC_ENVIRONMENT)
+  set(FORMIC_CAPNP_ARCHIVES ${capnp_archive} ${kj_archive})
+  set(is_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
+  set_target_properties(formic_capnp PROPERTIES INTERFACE_LINK_LIBRARIES
+    "$<IF:${is_program},${capnp_archive},CapnProto::capnp>;$<${is_program}:${kj_archive}>")
+  target_include_directories(formic_capnp SYSTEM INTERFACE ${CAPNP_INCLUDE_DIRECTORY})
+endif()
+
 # ZeroMQ calls Kerberos, which is seven libraries, only for a socket whose own options ask for it. None of Formic's do.
 set(no_kerberos GSS_C_NT_HOSTBASED_SERVICE GSS_C_NT_USER_NAME gss_accept_sec_context gss_acquire_cred
   gss_delete_sec_context gss_display_name gss_import_name gss_init_sec_context gss_release_buffer gss_release_cred

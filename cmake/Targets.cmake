@@ -68,7 +68,7 @@ function(formic_schema target file)
   capnp_generate_cpp(sources headers ${file})
   target_sources(${target} PRIVATE ${sources} ${headers})
   target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_libraries(${target} PRIVATE formic_wire CapnProto::capnp)
+  target_link_libraries(${target} PRIVATE formic_wire formic_capnp)
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang) # shape.h has a declaration that Clang needs before Cap'n Proto's headers.
     set_source_files_properties(${sources} PROPERTIES
       COMPILE_OPTIONS "-include;${PROJECT_SOURCE_DIR}/common/wire/shape.h")

@@ -7,7 +7,7 @@ else()
   set(unused EXCLUDE "/(checks|cluster_codec)\\.cpp$")
 endif()
 
-formic_library(wire PUBLIC formic_model PRIVATE CapnProto::capnp TEST CapnProto::capnp
+formic_library(wire PUBLIC formic_model PRIVATE formic_capnp TEST formic_capnp
   APART checks.cpp cluster_codec.cpp task_codec.cpp ${unused})
 
 capnp_generate_cpp(schema_sources schema_headers ${schemas})

@@ -36,7 +36,7 @@ formic_fuzz_target(csv_tables
 
 formic_fuzz_target(messages
   SOURCES common/rpc/transfer/protocol.cpp
-  LINK formic_wire CapnProto::capnp
+  LINK formic_wire formic_capnp
   LIBRARIES formic_rpc)
 
 formic_fuzz_target(s3_replies
