@@ -6,7 +6,9 @@
 namespace formic::detail {
 namespace {
 
-constexpr int kFirstSlotBits = 8;
+constexpr int kFirstSlotBits = 9;
+/// Beyond this load, probes often leave the slots that were prefetched. So a table grows if it can.
+constexpr std::size_t kGrowthLoadPercent = 50;
 constexpr std::size_t kMaxLoadPercent = 70;
 // A table of under kSparseBytes is kept sparse, since few collisions are worth more than its memory.
 constexpr std::size_t kSparseBytes = std::size_t{8} << 20;
@@ -26,7 +28,7 @@ bool TableStore::reserve_batch() {
   const auto exceeds = [&](std::size_t percent) {
     return (key_count_ + kBatchKeys) * 100 > slot_count() * percent;
   };
-  if (exceeds(slots_.size() < kSparseBytes ? kSparseLoadPercent : kMaxLoadPercent)) grow();
+  if (exceeds(slots_.size() < kSparseBytes ? kSparseLoadPercent : kGrowthLoadPercent)) grow();
   return !exceeds(kMaxLoadPercent) &&
          (long_used_ == 0 || slots_.size() + long_used_ + kBatchLongBytes <= memory_bytes_);
 }

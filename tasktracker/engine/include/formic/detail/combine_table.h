@@ -112,21 +112,22 @@ class CombineTable {
     std::size_t found_count = 0;
     for (std::size_t position = 0; position < count; ++position) {
       const SlotKey& key = pending_[position].slot.key;
-      const Slot* const first = table + (pending_[position].hash >> shift);
-      const SlotKey& held = first->key;
+      const SlotKey& held = table[pending_[position].hash >> shift].key;
       // No branch, since it would often be mispredicted.
       const std::size_t is_found = ((held.head ^ key.head) | (held.middle ^ key.middle) |
                                     (held.tail ^ key.tail) | std::uint64_t{key.is_long()}) == 0;
-      __builtin_prefetch(reinterpret_cast<const char*>(first) + (1 - is_found) * kCacheLineBytes);
       found[found_count] = missed[position - found_count] = static_cast<std::uint8_t>(position);
       found_count += is_found;
     }
+    const std::span later(missed.data(), count - found_count);
+    for (const std::uint8_t position : later)
+      __builtin_prefetch(reinterpret_cast<const char*>(table + (pending_[position].hash >> shift)) +
+                         kCacheLineBytes);
     for (const std::uint8_t position : std::span(found.data(), found_count)) {
       Value& value = table[pending_[position].hash >> shift].value;
       value = combine_(value, pending_[position].slot.value);
     }
-    for (const std::uint8_t position : std::span(missed.data(), count - found_count))
-      probe(pending_[position]);
+    for (const std::uint8_t position : later) probe(pending_[position]);
     keys_seen_ += count;
     staged_bytes_ = 0;
   }

@@ -70,7 +70,7 @@ std::uint64_t hash_bytes(std::string_view bytes);
 /// growth included, except that one batch always fits.
 class TableStore {
  public:
-  static constexpr std::size_t kBatchKeys = 128;
+  static constexpr std::size_t kBatchKeys = 256;
   static constexpr std::size_t kBatchLongBytes = 16384;
 
   TableStore(std::size_t slot_bytes, std::uint64_t memory_bytes);
