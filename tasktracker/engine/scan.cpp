@@ -9,21 +9,23 @@
 #include "common/storage/format/scanners.h"
 
 namespace formic::detail {
-namespace {
 
 static_assert(kScanBytes == storage::kScanBlockBytes);
 
-[[gnu::noinline]] std::uint64_t match_spaces_in_copy(std::string_view text) {
-  std::array<char, kScanBytes> padded{};
-  text.copy(padded.data(), padded.size());
-  return storage::fastest_scanner().match_spaces(padded.data());
-}
-
-}  // namespace
-
-std::uint64_t space_mask(const char* text, std::size_t readable_bytes) {
-  return readable_bytes >= kScanBytes ? storage::fastest_scanner().match_spaces(text)
-                                      : match_spaces_in_copy({text, readable_bytes});
+WordPiece find_words(std::string_view text, std::size_t padding_bytes, WordEdges& edges) {
+  std::size_t bytes = std::min(text.size(), kPieceBytes);
+  const char* start = text.data();
+  std::array<char, kPieceBytes + kScanBytes> padded;
+  if (text.size() + padding_bytes < bytes + kScanBytes) {
+    std::fill_n(std::copy_n(text.data(), bytes, padded.data()), kScanBytes, ' ');
+    start = padded.data();
+  }
+  const std::size_t count = storage::fastest_scanner().list_word_edges(start, bytes, edges.data());
+  if (count > 0 && edges[count - 1] == bytes) {
+    while (bytes < text.size() && text[bytes] != ' ' && (text[bytes] < '\t' || text[bytes] > '\r')) ++bytes;
+    edges[count - 1] = static_cast<std::uint32_t>(bytes);
+  }
+  return {static_cast<std::uint32_t>(bytes), static_cast<std::uint32_t>(count)};
 }
 
 void find_line_ends(std::string_view text, std::vector<std::uint32_t>& ends) {

@@ -36,7 +36,28 @@ HWY_INLINE std::uint64_t match(const char* text, char wanted, Bytes... more_want
   return matches;
 }
 
-std::uint64_t match_spaces(const char* text) { return match</*kSpaces=*/true>(text, ' '); }
+std::size_t list_word_edges(const char* text, std::size_t size, std::uint32_t* edges) {
+  const hn::CappedTag<std::uint32_t, 16> tag;
+  const auto lanes = static_cast<std::uint32_t>(hn::Lanes(tag));
+  auto positions = hn::Iota(tag, 0);
+  std::uint32_t* out = edges;
+  std::uint64_t is_in_word = 0;
+  for (std::size_t block = 0; block < size; block += kScanBlockBytes) {
+    std::uint64_t letters = ~match</*kSpaces=*/true>(text + block, ' ');
+    if (size - block < kScanBlockBytes) letters &= (std::uint64_t{1} << (size - block)) - 1;
+    const std::uint64_t changes = letters ^ (letters << 1 | is_in_word);
+    is_in_word = letters >> 63;
+    HWY_UNROLL(4)
+    for (std::size_t lane = 0; lane < kScanBlockBytes; lane += lanes) {
+      const std::uint64_t bits = changes >> lane & ((std::uint64_t{1} << lanes) - 1);
+      hn::StoreU(hn::CompressBits(positions, reinterpret_cast<const std::uint8_t*>(&bits)), tag, out);
+      out += hwy::PopCount(bits);
+      positions = hn::Add(positions, hn::Set(tag, lanes));
+    }
+  }
+  *out = static_cast<std::uint32_t>(size);
+  return static_cast<std::size_t>(out - edges) + is_in_word;
+}
 
 /// Lists the positions of the `wanted` bytes. Writes kBurst positions at a time, even if a block has fewer.
 /// That keeps the usual block free of unpredictable branches.
@@ -112,7 +133,7 @@ KeywordCandidates find_candidates(const char* text, std::size_t start, std::size
   return {start, 0};
 }
 
-constexpr Scanner kScanner{match_spaces, list_newlines, list_csv_marks, count_newlines, find_candidates};
+constexpr Scanner kScanner{list_word_edges, list_newlines, list_csv_marks, count_newlines, find_candidates};
 
 }  // namespace formic::storage::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -29,7 +29,9 @@ struct KeywordCandidates {
 
 /// The scans, compiled for one instruction set. Each reads whole blocks of kScanBlockBytes.
 struct Scanner {
-  std::uint64_t (*match_spaces)(const char* text);
+  /// Lists where each run of bytes between ASCII white space starts and ends, and returns how many positions
+  /// that is. `edges` needs room for as many as there are bytes, and kScanBlockBytes more.
+  std::size_t (*list_word_edges)(const char* text, std::size_t size, std::uint32_t* edges);
   /// Lists the newlines from `start` to `stop` and returns their number. `ends` needs room for as many as
   /// there are bytes, and kScanBlockBytes more.
   std::size_t (*list_newlines)(const char* text, std::size_t start, std::size_t stop, std::uint32_t* ends);

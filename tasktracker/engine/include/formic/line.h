@@ -17,59 +17,45 @@ class Words {
 
   class Iterator {
    public:
-    std::string_view operator*() const { return {text_ + start_, stop_ - start_}; }
-    bool operator==(End /*end*/) const { return start_ == kNone; }
+    std::string_view operator*() const { return {piece_ + edges_[next_], edges_[next_ + 1] - edges_[next_]}; }
+    bool operator==(End /*end*/) const { return next_ == edge_count_; }
 
     [[gnu::always_inline]] Iterator& operator++() {
-      start_ = next_edge();
-      if (start_ != kNone) stop_ = next_edge();
+      next_ += 2;
+      if (next_ == edge_count_) [[unlikely]]
+        scan();
       return *this;
     }
 
    private:
     friend Words;
-    static constexpr std::size_t kNone = std::string_view::npos;
 
-    Iterator(std::string_view text, std::size_t padding_bytes)
-        : text_(text.data()), size_(text.size()), readable_(text.size() + padding_bytes) {}
-
-    [[gnu::always_inline]] void scan() {
-      std::uint64_t letters = ~detail::space_mask(text_ + block_, readable_ - block_);
-      if (size_ - block_ < detail::kScanBytes) letters &= (std::uint64_t{1} << (size_ - block_)) - 1;
-      edges_ = letters ^ (letters << 1 | carry_);
-      carry_ = letters >> 63;
+    Iterator(std::string_view text, std::size_t padding_bytes) : rest_(text), padding_bytes_(padding_bytes) {
+      scan();
     }
 
-    /// Edges alternate between the start of a word and its end.
-    [[gnu::always_inline]] std::size_t next_edge() {
-      while (edges_ == 0) {
-        block_ += detail::kScanBytes;
-        if (block_ > size_) return kNone;
-        scan();
+    /// Goes on to the next piece that has words, if there is one.
+    void scan() {
+      while (next_ == edge_count_ && !rest_.empty()) {
+        const detail::WordPiece piece = detail::find_words(rest_, padding_bytes_, edges_);
+        piece_ = rest_.data();
+        rest_.remove_prefix(piece.bytes);
+        next_ = 0;
+        edge_count_ = piece.edge_count;
       }
-      const std::size_t edge = block_ + static_cast<std::size_t>(__builtin_ctzll(edges_));
-      edges_ &= edges_ - 1;
-      return edge;
     }
 
-    const char* text_;
-    std::size_t size_;
-    std::size_t readable_;
-    std::size_t block_ = 0;    ///< The offset of the kScanBytes that were scanned last.
-    std::uint64_t edges_ = 0;  ///< A bit for each edge in that block that is yet to be taken.
-    std::uint64_t carry_ = 0;  ///< 1 if that block ends inside a word.
-    std::size_t start_ = 0;
-    std::size_t stop_ = 0;
+    std::string_view rest_;
+    std::size_t padding_bytes_;
+    const char* piece_ = nullptr;
+    std::size_t next_ = 0;
+    std::size_t edge_count_ = 0;
+    detail::WordEdges edges_;
   };
 
   explicit Words(std::string_view text) : text_(text) {}
 
-  [[nodiscard, gnu::always_inline]] Iterator begin() const {
-    Iterator first(text_, padding_bytes_);
-    first.scan();
-    ++first;
-    return first;
-  }
+  [[nodiscard]] Iterator begin() const { return {text_, padding_bytes_}; }
   [[nodiscard]] End end() const { return {}; }
 
  private:

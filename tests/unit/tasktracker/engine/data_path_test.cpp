@@ -284,12 +284,37 @@ TEST(Scan, EveryInstructionSetAgreesWithAPlainLoop) {
       probe.by_low_half['\n' & 0xF] = probe.by_high_half['\n' >> 4] = 1;
     const auto [block, places] = scanner.find_candidates(padded.data(), 0, text.size(), newline);
     EXPECT_EQ(block + std::countr_zero(places), expected.front());
-    for (std::size_t at = 0; at < text.size(); ++at) {
-      const std::size_t lane = at % detail::kScanBytes;
-      const bool space = (scanner.match_spaces(&padded[at - lane]) >> lane & 1) != 0;
-      ASSERT_EQ(space, std::string_view(" \t\n\v\f\r").find(text[at]) != std::string_view::npos) << at;
+    for (const std::size_t size : {text.size(), text.size() / 64 * 64}) {
+      std::vector<std::uint32_t> edges(padded.size());
+      edges.resize(scanner.list_word_edges(padded.data(), size, edges.data()));
+      std::vector<std::uint32_t> expected_edges;
+      for (std::uint32_t at = 0; at <= size; ++at) {
+        const bool is_letter =
+            at < size && std::string_view(" \t\n\v\f\r").find(text[at]) == std::string_view::npos;
+        if (is_letter != (expected_edges.size() % 2 == 1)) expected_edges.push_back(at);
+      }
+      EXPECT_EQ(edges, expected_edges);
     }
   }
+}
+
+TEST(Words, OfAnyLengthAreFoundWhereverPiecesEnd) {
+  test::for_each_seed(200, [](std::uint64_t seed) {
+    Random random(seed);
+    const auto length = [&] { return 1 + random.below(random.chance(0.03) ? 3 * detail::kPieceBytes : 3); };
+    std::vector<std::string> expected(random.below(700));
+    std::string text(random.below(2) * length(), ' ');
+    for (std::string& word : expected) {
+      word.assign(length(), "a\b\x0E\xA0"[random.below(4)]);
+      text.append(word).append(length(), " \t\n\v\f\r"[random.below(6)]);
+    }
+    if (random.chance(0.5)) text.erase(text.find_last_not_of(" \t\n\v\f\r") + 1);
+    const std::vector<char> unpadded(text.begin(), text.end());
+    std::vector<std::string> found;
+    for (const std::string_view word : Words(std::string_view(unpadded.data(), unpadded.size())))
+      found.emplace_back(word);
+    ASSERT_EQ(found, expected);
+  });
 }
 
 TEST(KeyRanges, NeverPutALargerKeyInAnEarlierRange) {
