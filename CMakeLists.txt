@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 # C is enabled for the checks that Cap'n Proto's CMake package runs.
-project(Formic VERSION 0.1.0 LANGUAGES C CXX)
+project(Formic VERSION 0.2.0 LANGUAGES C CXX)
 
 include(CMakeDependentOption)
 option(FORMIC_PROGRAM "Build the formic program, not only the library for jobs" ${PROJECT_IS_TOP_LEVEL})
