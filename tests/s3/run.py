@@ -5,6 +5,7 @@ FORMIC_S3_LARGE_MB=1000 adds a test with an object of that size.
 """
 
 import bz2
+import contextlib
 import functools
 import gzip
 import hashlib
@@ -57,6 +58,8 @@ class S3Test(unittest.TestCase):
     relay: Relay
     user: Machine
     secrets: list[str]
+    # The files that held no secret, each with the time of its last change.
+    searched: set[tuple[Path, int]]
     text = some_lines(300, seed=1)
 
     @classmethod
@@ -72,6 +75,7 @@ class S3Test(unittest.TestCase):
         cls.relay = Relay(cls.store.port)
         cls.addClassCleanup(cls.relay.server_close)
         cls.secrets = [cls.store.key_id, cls.store.secret]
+        cls.searched = set()
         cls.user = cls.user_with(cls.home)
         cls.addClassCleanup(cls.user.close)
         cls.user.run("cluster", "up", "--workers", "2")
@@ -94,8 +98,13 @@ class S3Test(unittest.TestCase):
     def tearDown(self) -> None:
         wait_until("every upload is finished or aborted", lambda: self.store.upload_count() == 0)
         for path in self.home.rglob("*"):
-            if path.is_file():
-                self.assertEqual([s for s in self.secrets if s.encode() in path.read_bytes()], [], path)
+            # A worker may be clearing its scratch.
+            with contextlib.suppress(FileNotFoundError):
+                version = (path, path.stat().st_ctime_ns)
+                if path.is_file() and version not in self.searched:
+                    content = path.read_bytes()
+                    self.assertEqual([s for s in self.secrets if s.encode() in content], [], path)
+                    self.searched.add(version)
 
     def refusal(self, *words: str, **changes: str) -> str:
         error = self.user_with(self.home, **changes).run(*words, status=1)

@@ -1,4 +1,7 @@
-"""Real Snakemake workflows, on a cluster, through the profile that is shipped."""
+"""Real Snakemake workflows, on a cluster, through the profile that is shipped.
+
+Each rule starts Snakemake anew, so the tree of sums is small. FORMIC_SNAKEMAKE_WIDTH=7 gives it 50 rules.
+"""
 
 import os
 import signal
@@ -10,15 +13,15 @@ from pathlib import Path
 from machine import PATIENCE_S, Machine, wait_until
 
 PROFILE = Path(__file__).resolve().parents[2] / "packaging/snakemake"
-FLAKY = """
+WIDTH = int(os.environ.get("FORMIC_SNAKEMAKE_WIDTH", "3"))
+ONE_FAILING = """
 [[workers]]
 name = "sound"
-count = 2
 slots = 2
 [[workers]]
-name = "flaky"
+name = "failing"
 slots = 2
-faults = { task_failure = 0.6 }
+faults = { task_failure = 1.0 }
 """
 
 
@@ -62,19 +65,19 @@ class Workflows(unittest.TestCase):
         self.addCleanup(process.kill)
         return process
 
-    def test_fifty_rules_finish_beside_a_flaky_worker(self) -> None:
-        self.up(FLAKY)
-        leaves = [f"leaf{number}" for number in range(42)]
-        sums = [f"sum{number}" for number in range(7)]
+    def test_a_tree_of_rules_finishes_beside_a_failing_worker(self) -> None:
+        self.up(ONE_FAILING)
+        leaves = [f"leaf{number}" for number in range(WIDTH * (WIDTH - 1))]
+        sums = [f"sum{number}" for number in range(WIDTH)]
         add = "awk '{{ sum += $1 }} END {{ print sum }}' {input} >{output}"
         rules = f"rule total:\n input: {sums}\n output: 'total'\n threads: 2\n resources: mem_mb=500\n"
         rules += f' shell: "{add}; echo $FORMIC_CPUS >cpus"\n'
         for number, name in enumerate(sums):
-            rules += f"rule {name}:\n input: {leaves[number::7]}\n output: '{name}'\n shell: \"{add}\"\n"
+            rules += f"rule {name}:\n input: {leaves[number::WIDTH]}\n output: '{name}'\n shell: \"{add}\"\n"
         for number, name in enumerate(leaves):
             rules += f"rule {name}:\n output: '{name}'\n shell: 'echo {number} >{{output}}'\n"
         self.assertEqual(self.snakemake(rules).wait(5 * PATIENCE_S), 0)
-        self.assertEqual((self.folder / "total").read_text(), f"{sum(range(42))}\n")
+        self.assertEqual((self.folder / "total").read_text(), f"{sum(range(len(leaves)))}\n")
         self.assertEqual((self.folder / "cpus").read_text(), "2\n")
         jobs = self.user.json("jobs")
         self.assertCountEqual([job["name"] for job in jobs], [*leaves, *sums, "total"])

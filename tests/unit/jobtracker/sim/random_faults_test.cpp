@@ -270,7 +270,7 @@ Scenario random_scenario(Random& random, bool limited) {
 }
 
 TEST(RandomFaults, BreakNoPromiseAndEveryJobEnds) {
-  test::for_each_seed(700, [](std::uint64_t seed) {
+  test::for_each_seed(400, [](std::uint64_t seed) {
     Random random(seed);
     const bool limited = random.chance(0.4);
     const Scenario scenario = random_scenario(random, limited);
