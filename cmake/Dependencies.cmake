@@ -38,6 +38,8 @@ if(NOT FORMIC_PROGRAM)
 endif()
 
 find_package(Boost 1.81 REQUIRED CONFIG)
+# Later releases of Boost have dropped what this one deprecates.
+target_compile_definitions(Boost::headers INTERFACE BOOST_ASIO_NO_DEPRECATED)
 find_package(CLI11 REQUIRED CONFIG)
 find_package(Eigen3 REQUIRED CONFIG)
 find_package(spdlog REQUIRED CONFIG)

@@ -9,6 +9,7 @@
 #include <boost/asio/steady_timer.hpp>
 #include <chrono>
 #include <csignal>
+#include <exception>
 
 #include "common/base/units.h"
 
@@ -87,8 +88,12 @@ void Timer::start_within(double delay_s) {
 
 void Timer::cancel() {
   state_->pending = false;
-  ErrorCode never_set;
-  state_->timer.cancel(never_set);
+  // Asio's timers never fail to cancel, but only its deprecated overload says so, and destructors call this.
+  try {
+    state_->timer.cancel();
+  } catch (...) {
+    std::terminate();
+  }
 }
 
 bool Timer::pending() const { return state_->pending; }
