@@ -109,8 +109,8 @@ int print_input(const Arguments& arguments) {
         "job {0} runs commands, which have no map input; `formic tasks {0}` shows their lines", job.id));
   }
   const Submission submission = source.submission(job.id);
-  const auto [stage, split] =
-      find_map(job, submission, step_to_print(job, submission, arguments.text("--step")), *task);
+  const std::optional<std::string> step = arguments.text("--step");
+  const auto [stage, split] = find_map(job, submission, step_to_print(job, submission, step), *task);
   require_same_files(submission.spec.output_of(stage), split);
   static_cast<void>(std::signal(SIGPIPE, SIG_DFL));  // A mapper may stop reading.
   if (pipe::maps_whole_files(split)) {
