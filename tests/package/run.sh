@@ -137,7 +137,7 @@ try_tarball() {
 try_deb() {
   prefix=/usr deb_installed=yes
   apt_get install "$checkout"/build/packages/formic_*.deb
-  [[ $(dpkg-query -W -f='${Depends}' formic) == *libcurl4*libsqlite3* ]] || fail "the .deb does not name its libraries"
+  [[ $(dpkg-query -W -f='${Depends}' formic) == *libcurl4*libzstd1* ]] || fail "the .deb does not name its libraries"
   use_installation
   expect_completion
   as_user env XDG_RUNTIME_DIR="$home" systemd-analyze --user verify formic-jobtracker.service formic-tasktracker@a.service
