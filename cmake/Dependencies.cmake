@@ -1,6 +1,9 @@
 # `./dev` holds the Debian package names, and packaging/tarball-environment.txt those of conda-forge.
 
 # What the library for jobs needs.
+find_package(Boost 1.81 REQUIRED CONFIG)
+# Later releases of Boost have dropped what this one deprecates.
+target_compile_definitions(Boost::headers INTERFACE BOOST_ASIO_NO_DEPRECATED)
 find_package(CapnProto REQUIRED CONFIG)
 find_package(fmt REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
@@ -37,9 +40,6 @@ if(NOT FORMIC_PROGRAM)
   return()
 endif()
 
-find_package(Boost 1.81 REQUIRED CONFIG)
-# Later releases of Boost have dropped what this one deprecates.
-target_compile_definitions(Boost::headers INTERFACE BOOST_ASIO_NO_DEPRECATED)
 find_package(CLI11 REQUIRED CONFIG)
 find_package(Eigen3 REQUIRED CONFIG)
 find_package(spdlog REQUIRED CONFIG)

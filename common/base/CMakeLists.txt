@@ -1,7 +1,7 @@
+# A job's program does not log.
+formic_library(base PUBLIC fmt::fmt PRIVATE Boost::headers PkgConfig::xxhash
+  APART printable.cpp rows.cpp EXCLUDE "/logger\\.cpp$")
 if(FORMIC_PROGRAM)
-  formic_library(base PUBLIC fmt::fmt PRIVATE Boost::headers spdlog::spdlog PkgConfig::xxhash
-    APART logger.cpp printable.cpp rows.cpp)
-else()
-  # A job's program does not log, print or read traces.
-  formic_library(base PUBLIC fmt::fmt PRIVATE PkgConfig::xxhash EXCLUDE "/(logger|printable|rows)\\.cpp$")
+  target_sources(formic_base PRIVATE logger.cpp)
+  target_link_libraries(formic_base PRIVATE spdlog::spdlog)
 endif()
