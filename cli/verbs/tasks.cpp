@@ -24,16 +24,13 @@ struct TaskRow {
   std::string input;
   std::uint32_t attempts = 0;
   AttemptState state = AttemptState::running;
+  bool has_exited = false;
   std::int32_t exit_status = 0;
   double run_s = 0;
   std::uint64_t peak_memory_bytes = 0;
   std::string worker;
   std::string error;
 
-  /// Whether the task's process ended by itself, and so has an exit status.
-  [[nodiscard]] bool has_exited() const {
-    return state == AttemptState::succeeded || (state == AttemptState::failed && exit_status != 0);
-  }
   [[nodiscard]] bool is_measured() const { return state != AttemptState::running; }
 };
 
@@ -43,6 +40,7 @@ void note(const AttemptRecord& attempt, TaskRow& row) {
   row.index = attempt.index;
   if (!attempt.input.empty()) row.input = attempt.input;
   row.state = attempt.state;
+  row.has_exited = attempt.has_exited();
   row.exit_status = attempt.exit_status;
   row.run_s = attempt.run_s;
   row.peak_memory_bytes = attempt.peak_memory_bytes;
@@ -140,7 +138,7 @@ std::vector<std::string> cells_of(const TaskRow& row, const JobReport& job) {
   return {fmt::format("{}{}", shown_if(!is_plain_array(*row.step), fmt::format("{} ", row.step->label())),
                       row.index),
           std::string(state_of(row, job)),
-          shown_if(row.has_exited(), std::to_string(row.exit_status)),
+          shown_if(row.has_exited, std::to_string(row.exit_status)),
           shown_if(row.is_measured(), format_seconds(row.run_s)),
           shown_if(row.is_measured(), format_bytes(row.peak_memory_bytes)),
           row.worker,
@@ -158,7 +156,7 @@ void print_table(const TaskRows& rows, const JobReport& job, Printer& out) {
 std::string csv_line(const TaskRow& row, const JobReport& job) {
   return fmt::format("{},{},{},{},{},{},{},{},{},{}\n", csv_cell(row.step->label()), row.index,
                      csv_cell(row.input), state_of(row, job),
-                     shown_if(row.has_exited(), std::to_string(row.exit_status)),
+                     shown_if(row.has_exited, std::to_string(row.exit_status)),
                      shown_if(row.is_measured(), fmt::format("{:.3f}", row.run_s)),
                      shown_if(row.is_measured(), std::to_string(row.peak_memory_bytes)), csv_cell(row.worker),
                      row.attempts, csv_cell(row.error));
@@ -170,7 +168,7 @@ std::string json_line(const TaskRow& row, const JobReport& job) {
                            {"task", row.index},
                            {"input", if_known(!row.input.empty(), row.input)},
                            {"state", state_of(row, job)},
-                           {"exit_status", if_known(row.has_exited(), row.exit_status)},
+                           {"exit_status", if_known(row.has_exited, row.exit_status)},
                            {"run_s", if_known(row.is_measured(), row.run_s)},
                            {"peak_memory_bytes", if_known(row.is_measured(), row.peak_memory_bytes)},
                            {"worker", if_known(row.attempts > 0, row.worker)},

@@ -129,7 +129,7 @@ Json::Object attempt_json(const JobReport& job, const AttemptRecord& attempt) {
                       {"status", text_or_null(attempt.status)},
                       {"started_s", attempt.started_s},
                       {"run_s", attempt.run_s},
-                      {"exit_status", attempt.exit_status},
+                      {"exit_status", attempt.has_exited() ? Json(attempt.exit_status) : Json()},
                       {"peak_memory_bytes", attempt.peak_memory_bytes},
                       {"cores", attempt.use.cores},
                       {"reads_per_s", attempt.use.reads_per_s},

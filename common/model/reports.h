@@ -253,6 +253,12 @@ struct AttemptRecord {
 
   /// The position of the attempt's step in JobReport::stages.
   [[nodiscard]] std::uint32_t step() const { return task.stage - stage_less_step; }
+  /// Whether its process ended by itself, so that `exit_status` is known.
+  [[nodiscard]] bool has_exited() const {
+    using enum AttemptState;
+    if (state == failed) return exit_status != 0;
+    return state == succeeded || state == compared || state == wrong || state == voided;
+  }
 
   bool operator==(const AttemptRecord&) const = default;
 };

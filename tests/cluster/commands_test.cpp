@@ -161,6 +161,9 @@ TEST(Kill, StopsTasksAndRemovesOutput) {
   EXPECT_EQ(job["attempts"]["killed"].integer(), 1);
   expect_refusal(box, waiter.finish(), 1, {"killed"});
   EXPECT_EQ(box.json({"kill", "1"})["state"].text(), "killed");
+  const JsonValue history = box.json({"job", "1", "--attempts"})["history"];
+  for (const JsonValue& attempt : history.items())
+    EXPECT_EQ(attempt["exit_status"].dump(), attempt["state"].text() == "killed" ? "null" : "0");
 }
 
 TEST(Text, NeverReachesATerminalRaw) {
