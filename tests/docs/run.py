@@ -25,7 +25,7 @@ from pathlib import Path
 from links import broken_links
 
 ROOT = Path(__file__).resolve().parents[2]
-PATIENCE_S = 120
+PATIENCE_S = 900  # A simulation takes minutes under the sanitizers.
 BLOCK = re.compile(
     r"^(?:<!-- (?P<mark>not run|run after): (?P<note>[^\n]+) -->\n)?```(?P<kind>sh|console)\n(?P<body>.*?)^```",
     re.MULTILINE | re.DOTALL,

@@ -142,8 +142,12 @@ class Packer {
   }
   Packer(const Packer&) = delete;
   Packer& operator=(const Packer&) = delete;
-  /// Marks the writer as failed, since closing it would pad out a file that an error has cut short.
-  ~Packer() { archive_write_fail(writer_.get()); }
+  /// Marks the writer as failed, or else closing it would pad out a file that an error has cut short.
+  /// libarchive leaks the buffer of a failed writer that is freed unclosed.
+  ~Packer() {
+    archive_write_fail(writer_.get());
+    archive_write_close(writer_.get());
+  }
 
   void add_contents(const fs::path& folder, const std::string& prefix) {
     std::set<fs::path> paths;

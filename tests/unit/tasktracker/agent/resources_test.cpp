@@ -167,6 +167,9 @@ TEST_F(Memory, ATreeThatIsOverItsLimitIsStopped) {
 }
 
 TEST_F(Memory, PagesOfAMappedFileCountOnlyOnceTheyAreTheTasksOwn) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer's own memory is over the limit";
+#endif
   start_worker();
   // The test program is on a disk, whereas the temporary folder may be in memory.
   const std::string program = process::own_program({}).argv[0];
